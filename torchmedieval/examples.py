@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from torchmedieval.features.jit import kernel
-from torchmedieval.features.scanner import WORD_SEED, extend_hash
+from torchmedieval.features.vocabulary import WORD_SEED, extend_hash
 from torchmedieval.formats.arrays import from_numpy
 from torchmedieval.shelf import Shelf
 from torchmedieval.texts import batch_slices, row_sizes, utf8_buffers

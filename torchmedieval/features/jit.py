@@ -2,15 +2,25 @@
 
 import os
 import tempfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numba
 
+# Numba notices a change in a kernel's own file only, and ours take in code from these too.
+SHARED_CODE = zlib.crc32(
+    b"".join(
+        Path(__file__).with_name(f"{name}.py").read_bytes()
+        for name in ("alphabet", "lanes", "vocabulary")
+    )
+)
+
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, keep the result on disk, and run without the GIL."""
+    function.__qualname__ += f"_{SHARED_CODE:x}"  # which names the file
     compile_ = numba.njit(nogil=True, cache=True, error_model="numpy")
     try:
         return compile_(function)

@@ -9,13 +9,16 @@ from torchmedieval.config import NgramConfig
 from torchmedieval.features.alphabet import Alphabet, shared_alphabet
 from torchmedieval.features.bags import Bags
 from torchmedieval.features.jit import kernel
+from torchmedieval.features.lanes import LANES, copy_lanes
 from torchmedieval.features.matrix import NgramMatrix
-from torchmedieval.features.scanner import Tokens, extend_hash
+from torchmedieval.features.scanner import Tokens
+from torchmedieval.features.vocabulary import extend_hash
 
 CHARACTER_SEED = u64(0x13198A2E03707344)
 PAIR_SEED = u64(0xA4093822299F31D0)
 WORD_START, WORD_END = ord("<"), ord(">")
 LONGEST_SPELLING = 256  # letters of a word that yield character n-grams
+LINE = 1024  # letters hashed side by side
 
 
 def ngram_alphabet(config: NgramConfig) -> Alphabet:
@@ -43,32 +46,41 @@ def ngram_matrix(tokens: Tokens, config: NgramConfig) -> tuple[NgramMatrix, np.n
 @kernel
 def _spell(hashes: Any, letters: Any, ends: Any, shortest: int, longest: int, shift: Any) -> Any:
     """S: for each distinct word, its own column and those of its n-grams, each worth 1/√count."""
-    n_words, room = len(hashes), 1
-    for word in range(1, n_words):
-        size = min(ends[word + 1] - ends[word], LONGEST_SPELLING) + 2
-        room += 1 + size * (longest - shortest + 1)
-    columns = np.empty(room, np.uint32)
+    n_words = len(hashes)
+    sizes = np.minimum(ends[1:] - ends[:-1], LONGEST_SPELLING) + 2  # with "<" and ">"
+    total = sizes.sum()
+    columns = np.empty(n_words + total * (longest - shortest + 1) + LANES, np.uint32)
     offsets, values = np.zeros(n_words + 1, np.int64), np.zeros(n_words, np.float32)
-    padded, running = np.empty(LONGEST_SPELLING + 2, u64), np.empty(LONGEST_SPELLING + 2, u64)
-    padded[0], count = WORD_START, u64(0)
-    for word in range(1, n_words):
-        columns[count] = hashes[word] >> shift
-        count += u64(1)
-        size = min(ends[word + 1] - ends[word], LONGEST_SPELLING) + 2
-        for at in range(u64(size - 2)):
-            padded[at + u64(1)] = letters[u64(ends[word]) + at]
-        padded[size - 1] = WORD_END
-        for at in range(u64(size)):
-            running[at] = CHARACTER_SEED
-        for length in range(1, min(longest, size) + 1):
-            starts = u64(size - length + 1)
-            for at in range(starts):
-                running[at] = extend_hash(running[at], padded[at + u64(length - 1)])
-                columns[count + at] = running[at] >> shift
-            if length >= shortest:
-                count += starts
-        offsets[word + 1] = count
-        values[word] = 1 / np.sqrt(offsets[word + 1] - offsets[word])
+    # Many words are put on one line, "<non><sabe>", so that the hashing is done in long loops.
+    room = min(total, LINE + LONGEST_SPELLING + 2) + 2 * LANES
+    line, running = np.zeros(room, np.uint32), np.empty(room, u64)
+    hashed = np.empty(longest * room, np.uint32)  # [length - 1, where it starts]
+    last, count = 1, u64(0)
+    while last < n_words:
+        first, width = last, 0
+        while last < n_words and width < LINE:
+            for at in range(0, sizes[last] - 2, LANES):
+                copy_lanes(line, width + 1 + at, letters, ends[last] + at)
+            line[width], line[width + sizes[last] - 1] = WORD_START, WORD_END
+            last, width = last + 1, width + sizes[last]
+        running[:] = CHARACTER_SEED
+        for back in range(longest):
+            following, row = line[back:], hashed[back * room :]
+            for at in range(u64(width)):
+                running[at] = extend_hash(running[at], following[at])
+                row[at] = running[at] >> shift
+        place = 0
+        for word in range(first, last):
+            columns[count] = hashes[word] >> shift
+            count += u64(1)
+            for back in range(shortest - 1, longest):
+                starts, source = max(sizes[word] - back, 0), back * room + place
+                copy_lanes(columns, count, hashed, source)
+                for at in range(LANES, starts, LANES):
+                    copy_lanes(columns, count + u64(at), hashed, source + at)
+                count += u64(starts)
+            offsets[word + 1], place = count, place + sizes[word]
+            values[word] = 1 / np.sqrt(offsets[word + 1] - offsets[word])
     return columns[:count], offsets, values
 
 

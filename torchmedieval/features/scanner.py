@@ -20,13 +20,13 @@ from torchmedieval.features.alphabet import (
     Alphabet,
 )
 from torchmedieval.features.jit import kernel
+from torchmedieval.features.lanes import LANES, copy_lanes
+from torchmedieval.features.vocabulary import grown, larger_table, look_up, word_hash
 from torchmedieval.texts import utf8_buffers
 
-MULTIPLIER = u64(0x9E3779B97F4A7C15)  # 2⁶⁴ / golden ratio: the top bits of a product mix well
-WORD_SEED = u64(0x243F6A8885A308D3)
 FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 ZERO, NINE = ord("0"), ord("9")
-RUN = 4096  # tokens looked up between two checks of the hash table's size
+RUN_BYTES = 8192  # tokens are looked up a run at a time, while they are in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,9 @@ def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
     places = np.empty((CODES_PER_BYTE * len(data) + 1, 2), np.int64) if spans else None
     while True:
         new_pages = np.zeros(len(alphabet.entries) // PAGE, np.bool_)
-        ids, offsets, words, hashes, letters, ends = _scan(data, bounds, *tables, new_pages, places)
+        ids, offsets, words, hashes, letters, ends = _scan(
+            data, bounds, (*tables, new_pages), places
+        )
         if not new_pages.any():
             break
         for page in np.flatnonzero(new_pages):
@@ -64,20 +66,13 @@ def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
 
 
 @numba.njit(inline="always")
-def extend_hash(state: np.uint64, code: np.integer) -> np.uint64:
-    return (state ^ u64(code)) * MULTIPLIER
-
-
-@numba.njit(inline="always")
-def _emit(code, state, letters, hashes, ends):  # type: ignore[no-untyped-def]
+def _emit(code, state, letters, ends):  # type: ignore[no-untyped-def]
     """Take one code. A word's end is unpredictable, so write always and advance by 0 or 1."""
-    n_tokens, n_letters, running, in_word = state
+    n_tokens, n_letters, in_word = state
     is_letter = u64(code != SPACE)
     letters[n_letters] = code
-    hashes[n_tokens] = running
     ends[n_tokens + u64(1)] = n_letters
-    running = extend_hash(running, code) if is_letter else WORD_SEED
-    return n_tokens + (in_word & ~is_letter), n_letters + is_letter, running, is_letter
+    return n_tokens + (in_word & ~is_letter), n_letters + is_letter, is_letter
 
 
 @numba.njit(inline="always")
@@ -89,142 +84,122 @@ def _keeps_accent(letter, accent, kept_accents):  # type: ignore[no-untyped-def]
     return kept
 
 
-@kernel
-def _tokenise(text, simple, entries, pool, kept_accents, new_pages, letters, hashes, ends, spans):  # type: ignore[no-untyped-def]
-    """Write one text's folded letters, and each token's hash and end. Return the token count."""
-    state = (u64(0), u64(0), WORD_SEED, u64(0))
-    at, size = u64(0), u64(len(text))
-    while at < size:
-        while at < size:  # a loop of its own for plain bytes keeps the state in registers
-            code = simple[text[at]]
-            if code < 0:
-                break
-            if spans is not None:
-                _mark(spans, state, code, at, u64(1))
-            state = _emit(np.uint32(code), state, letters, hashes, ends)
-            at += u64(1)
-        width = u64(1)
-        if at < size:
-            byte = text[at]
-            point = u64(byte)
-            if byte >= 0xC0:
-                width = min(u64(2 + (byte >= 0xE0) + (byte >= 0xF0)), size - at)
-                point &= u64(0x7F) >> width
-                for following in range(at + u64(1), at + width):
-                    point = point << u64(6) | u64(text[following] & 0x3F)
-                point = min(point, u64(0x10FFFF))
-            entry = u64(entries[point])
-            if entry == 0:
-                new_pages[point // u64(PAGE)] = True
-            first, count = entry >> u64(8), entry & u64(0xFF)
-            if spans is not None:  # noqa: SIM102 - Numba prunes only a plain test for None
-                if state[3] and count == 0:  # a dropped accent still belongs to its word
-                    spans[state[0], 1] = at + width
-            for index in range(first, first + count):
-                part = pool[index]
-                if FIRST_ACCENT <= part < END_OF_ACCENTS and not (
-                    state[3] and _keeps_accent(letters[state[1] - u64(1)], part, kept_accents)
-                ):
-                    if spans is not None:
-                        spans[state[0], 1] = at + width
-                    continue
-                if spans is not None:
-                    _mark(spans, state, part, at, width)
-                state = _emit(part, state, letters, hashes, ends)
-        at += width
-    return np.int64(_emit(np.uint32(SPACE), state, letters, hashes, ends)[0])
+@numba.njit(inline="always")
+def _decode(data, at, stop):  # type: ignore[no-untyped-def]
+    """The character that starts here, and how many bytes it takes."""
+    byte = data[at]
+    point, width = u64(byte), u64(1)
+    if byte >= 0xC0:
+        width = min(u64(2 + (byte >= 0xE0) + (byte >= 0xF0)), stop - at)
+        point &= u64(0x7F) >> width
+        for following in range(at + u64(1), at + width):
+            point = point << u64(6) | u64(data[following] & 0x3F)
+    return min(point, u64(0x10FFFF)), width
 
 
 @numba.njit(inline="always")
 def _mark(spans, state, code, at, width):  # type: ignore[no-untyped-def]
     if code != SPACE:
-        if not state[3]:
+        if not state[2]:
             spans[state[0], 0] = at
         spans[state[0], 1] = at + width
 
 
-@numba.njit(inline="always")
-def _find(table, shift, known, word):  # type: ignore[no-untyped-def]
-    """The slot that holds this word's id, or the empty slot where it belongs."""
-    slot = word >> shift
-    while min(known[table[slot]] ^ word, u64(table[slot])):  # one branch, seldom taken
-        slot = (slot + u64(1)) & u64(len(table) - 1)
-    return slot
+@kernel
+def _tokenise(data, bounds, at, row, tables, letters, ends, counts, marks, spans):  # type: ignore[no-untyped-def]
+    """Write the folded letters of one run of bytes, and where its tokens end among them.
+
+    Add up each text's tokens and punctuation marks. Return the next byte and text, and the count.
+    """
+    simple, entries, pool, kept_accents, new_pages = tables
+    state, limit = (u64(0), u64(0), u64(0)), at + u64(RUN_BYTES)
+    while row < len(counts) and at < limit:
+        origin, end, before, n_marks = u64(bounds[row]), u64(bounds[row + 1]), state[0], 0
+        stop = min(limit, end)
+        while stop < end and simple[data[stop]] != SPACE:  # a run ends between two words
+            stop += u64(1)
+        while True:
+            while at < stop:  # a loop of its own for plain bytes keeps the state in registers
+                code = simple[data[at]]
+                if code < 0:
+                    break
+                if spans is not None:
+                    _mark(spans, state, code, at - origin, u64(1))
+                state = _emit(np.uint32(code), state, letters, ends)
+                at += u64(1)
+            if at == stop:
+                break
+            point, width = _decode(data, at, stop)
+            entry = u64(entries[point])
+            if entry == 0:
+                new_pages[point // u64(PAGE)] = True
+            first, count = entry >> u64(8), entry & u64(0xFF)
+            if spans is not None:  # noqa: SIM102 - Numba prunes only a plain test for None
+                if state[2] and count == 0:  # a dropped accent still belongs to its word
+                    spans[state[0], 1] = at - origin + width
+            for index in range(first, first + count):
+                part = pool[index]
+                if FIRST_ACCENT <= part < END_OF_ACCENTS and not (
+                    state[2] and _keeps_accent(letters[state[1] - u64(1)], part, kept_accents)
+                ):
+                    if spans is not None:
+                        spans[state[0], 1] = at - origin + width
+                    continue
+                if spans is not None:
+                    _mark(spans, state, part, at - origin, width)
+                state = _emit(part, state, letters, ends)
+                n_marks += part >= PUNCTUATION
+            at += width
+        state = _emit(np.uint32(SPACE), state, letters, ends)
+        counts[row] += np.int64(state[0] - before)
+        marks[row] += n_marks
+        row += stop == end
+    return at, row, np.int64(state[0])
 
 
 @kernel
-def _grown(array, size):  # type: ignore[no-untyped-def]
-    larger = np.empty(size, array.dtype)
-    for index in range(len(array)):
-        larger[index] = array[index]
-    return larger
-
-
-@kernel
-def _scan(data, bounds, simple, entries, pool, kept_accents, new_pages, spans):  # type: ignore[no-untyped-def]
-    n_texts = len(bounds) - 1
-    longest = 0
+def _scan(data, bounds, tables, spans):  # type: ignore[no-untyped-def]
+    n_texts, longest = len(bounds) - 1, 0
     for row in range(n_texts):
         longest = max(longest, bounds[row + 1] - bounds[row])
-    # One text's buffers are sized for the worst case; the pages that stay untouched take no memory.
-    room = CODES_PER_BYTE * longest + 2
-    letters, hashes, ends = np.empty(room, np.uint32), np.empty(room, u64), np.empty(room, u64)
-    room = len(data) // 4 + 2  # these grow if they must
+    # A run's buffers are sized for the worst case; the pages that stay untouched take no memory.
+    room = CODES_PER_BYTE * min(longest + RUN_BYTES, len(data)) + LANES + 2
+    letters, ends = np.empty(room, np.uint32), np.empty(room, u64)
+    room = len(data) // 4 + LANES  # these grow if they must
     ids, known_letters = np.empty(room, np.uint32), np.empty(room, np.uint32)
-    known, known_ends, fresh = np.empty(1, u64), np.empty(2, np.int64), np.empty(RUN, u64)
-    offsets, words = np.zeros(n_texts + 1, np.int64), np.zeros(n_texts, np.int64)
-    ends[0], known[0], known_ends[:2], n_known = 0, 0, 0, 1
-    table, shift = np.zeros(0, np.uint32), u64(0)
+    keys, hashes, known_ends = np.zeros(1, u64), np.zeros(1, u64), np.zeros(2, np.int64)
+    offsets, marks = np.zeros(n_texts + 1, np.int64), np.zeros(n_texts, np.int64)
+    table, shift, n_known = np.zeros(0, np.uint32), u64(0), np.int64(1)
+    ends[0], at, row, done = 0, u64(0), np.int64(0), 0
 
-    for row in range(n_texts):
-        text, done = data[bounds[row] : bounds[row + 1]], offsets[row]
-        tables = simple, entries, pool, kept_accents, new_pages
+    while row < n_texts:
+        run = data, bounds, at, row, tables, letters, ends, offsets[1:], marks
         if spans is None:
-            count = _tokenise(text, *tables, letters, hashes, ends, None)
+            at, row, count = _tokenise(*run, None)
         else:
-            count = _tokenise(text, *tables, letters, hashes, ends, spans[done:])
-        offsets[row + 1], n_words = done + count, 0
+            at, row, count = _tokenise(*run, spans[done:])
         if done + count > len(ids):
-            ids = _grown(ids, 2 * (done + count))
-        if known_ends[n_known] + ends[count] > len(known_letters):
-            known_letters = _grown(known_letters, 2 * (known_ends[n_known] + np.int64(ends[count])))
-        for start in range(0, count, RUN):
-            stop = min(start + RUN, count)
-            if 4 * (n_known + stop - start) > len(table):
-                expected = max(n_known + stop - start, min(len(data) // 40, 1 << 17))
-                bits = int(np.log2(expected)) + 3
-                table, shift = np.zeros(1 << bits, np.uint32), u64(64 - bits)
-                known, known_ends = (
-                    _grown(known, len(table) // 4 + 1),
-                    _grown(known_ends, len(table) // 4 + 1),
-                )
-                for old in range(1, n_known):
-                    table[_find(table, shift, known, known[old])] = old
-            before, new_id = n_known, u64(n_known)
-            for token in range(u64(start), u64(stop)):
-                slot = _find(table, shift, known, hashes[token])
-                is_new = u64(table[slot] == 0)  # unpredictable too, so again write always
-                known[new_id], fresh[new_id - u64(before)] = hashes[token], token
-                table[slot] = ids[u64(done) + token] = table[slot] + is_new * new_id
-                new_id += is_new
-                n_words += letters[ends[token]] < PUNCTUATION
-            n_known = np.int64(new_id)
-            end = u64(known_ends[before])
-            for word in range(u64(before), new_id):
-                token = fresh[word - u64(before)]
-                for letter in range(ends[token], ends[token + u64(1)]):
-                    known_letters[end] = letters[letter]
-                    end += u64(1)
-                known_ends[word + u64(1)] = end
-        words[row] = n_words
-    return (
-        ids[: offsets[-1]],
-        offsets,
-        words,
-        known[:n_known],
-        known_letters[: known_ends[n_known]],
-        known_ends[: n_known + 1],
-    )
+            ids = grown(ids, 2 * (done + count))
+        end = u64(known_ends[n_known])
+        if end + ends[count] + u64(LANES) > len(known_letters):
+            known_letters = grown(known_letters, 2 * np.int64(end + ends[count]) + LANES)
+        if 4 * (n_known + count) > len(table):
+            expected = max(n_known + count, min(len(data) // 32, 1 << 17))
+            table, shift, keys = larger_table(keys, n_known, expected)
+            hashes, known_ends = grown(hashes, len(keys)), grown(known_ends, len(keys))
+        for token in look_up(letters, ends, ids[done : done + count], table, shift, keys, n_known):
+            start, stop = ends[token], ends[token + u64(1)]
+            for letter in range(u64(0), stop - start, u64(LANES)):
+                copy_lanes(known_letters, end + letter, letters, start + letter)
+            hashes[n_known] = word_hash(letters, start, stop)
+            n_known, end = n_known + 1, end + stop - start
+            known_ends[n_known] = end
+        done += count
+    for row in range(n_texts):
+        marks[row] = offsets[row + 1] - marks[row]  # what is left are the words
+        offsets[row + 1] += offsets[row]
+    vocabulary = hashes[:n_known], known_letters[: known_ends[n_known]], known_ends[: n_known + 1]
+    return (ids[:done], offsets, marks, *vocabulary)
 
 
 @kernel
