@@ -10,6 +10,8 @@ from torch import Tensor
 
 from torchmedieval.features.jit import kernel
 
+WIDEST_UNROLLED = 8
+
 
 @dataclass(frozen=True)
 class Bags:
@@ -27,11 +29,13 @@ class Bags:
 
     def times(self, dense: np.ndarray) -> np.ndarray:
         """self @ dense: [columns, k] to [rows, k]."""
-        return _gather(self.columns, self.offsets, self.values, np.ascontiguousarray(dense))
+        dense = np.ascontiguousarray(dense)
+        return _gather(self.columns, self.offsets, self.values, dense, _fixed_width(dense))
 
     def add_transposed(self, dense: np.ndarray, total: np.ndarray) -> np.ndarray:
         """total += selfᵀ @ dense: [rows, k] into [columns, k]."""
-        _scatter(self.columns, self.offsets, self.values, np.ascontiguousarray(dense), total)
+        dense = np.ascontiguousarray(dense)
+        _scatter(self.columns, self.offsets, self.values, dense, total, _fixed_width(dense))
         return total
 
     def times_on_device(self, dense: Tensor) -> Tensor:
@@ -44,40 +48,36 @@ class Bags:
         return sums * values[:, None]
 
 
+def _fixed_width(dense: np.ndarray) -> tuple[int, ...]:
+    """A tuple's length is part of its type, so each small width is compiled with no inner loop."""
+    return (0,) * dense.shape[1] if dense.shape[1] <= WIDEST_UNROLLED else ()
+
+
 @kernel
-def _gather(columns: Any, offsets: Any, values: Any, dense: Any) -> Any:
-    width, flat = u64(dense.shape[1]), dense.ravel()
-    product = np.zeros((len(values), dense.shape[1]), np.float32)
+def _gather(columns: Any, offsets: Any, values: Any, dense: Any, fixed: Any) -> Any:
+    width, flat = u64(len(fixed) or dense.shape[1]), dense.ravel()
+    product = np.empty((len(values), dense.shape[1]), np.float32)
     sums = np.empty(width)  # float64, since a book is one row of millions of terms
     for row in range(len(values)):
-        entries = range(u64(offsets[row]), u64(offsets[row + 1]))
-        if width == 1:
-            total = 0.0
-            for entry in entries:
-                total += flat[columns[entry]]
-            product[row, 0] = total * values[row]
-        else:
-            sums[:] = 0
-            for entry in entries:
-                start = u64(columns[entry]) * width
-                for k in range(width):
-                    sums[k] += flat[start + k]
+        for k in range(width):
+            sums[k] = 0
+        for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
+            start = u64(columns[entry]) * width
             for k in range(width):
-                product[row, k] = sums[k] * values[row]
+                sums[k] += flat[start + k]
+        for k in range(width):
+            product[row, k] = sums[k] * values[row]
     return product
 
 
 @kernel
-def _scatter(columns: Any, offsets: Any, values: Any, dense: Any, total: Any) -> None:
-    width, flat = u64(dense.shape[1]), total.ravel()
+def _scatter(columns: Any, offsets: Any, values: Any, dense: Any, total: Any, fixed: Any) -> None:
+    width, flat = u64(len(fixed) or dense.shape[1]), total.ravel()
+    terms = np.empty(width, np.float32)
     for row in range(len(values)):
-        entries = range(u64(offsets[row]), u64(offsets[row + 1]))
-        if width == 1:
-            term = dense[row, 0] * values[row]
-            for entry in entries:
-                flat[columns[entry]] += term
-        else:
-            for entry in entries:
-                start = u64(columns[entry]) * width
-                for k in range(width):
-                    flat[start + k] += dense[row, k] * values[row]
+        for k in range(width):
+            terms[k] = dense[row, k] * values[row]
+        for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
+            start = u64(columns[entry]) * width
+            for k in range(width):
+                flat[start + k] += terms[k]
