@@ -1,11 +1,14 @@
 import re
+from functools import partial
 
+import numpy as np
 import pyarrow as pa
 from hypothesis import given
 from hypothesis import strategies as st
 
-from torchmedieval.passages import MOST_WORDS, cut
-from torchmedieval.texts import to_arrow
+from torchmedieval import load
+from torchmedieval.passages import MOST_WORDS, cut, score_passages
+from torchmedieval.texts import batch_slices, to_arrow
 
 PARTS = st.tuples(
     st.text(max_size=5), st.sampled_from([" ", "\n", "\n\n  ", ". "]), st.integers(0, 90)
@@ -42,3 +45,12 @@ def test_a_poem_and_its_notes_fall_apart():
     stanza = "  verse verse verse verse verse\r\n" * 8 + "\r\n"
     notes = "      note note note note note note\r\n\r\n" * 5
     assert passages((stanza + notes) * 3) == [stanza, notes] * 3
+
+
+def test_batches_do_not_change_the_scores_of_passages(monkeypatch):
+    scorer = load().scorer_
+    pieces, _ = cut(pa.table({"text": to_arrow(["dixo el omne " * 90 + "dijo el hombre " * 90])}))
+    monkeypatch.setattr(
+        "torchmedieval.passages.batch_slices", partial(batch_slices, batch_bytes=600)
+    )
+    assert np.array_equal(score_passages(scorer, pieces).logits, scorer.score(pieces).logits)

@@ -8,7 +8,8 @@ import pyarrow as pa
 from torchmedieval.errors import InputError
 from torchmedieval.features.jit import kernel
 from torchmedieval.formats.arrays import from_numpy, from_utf8
-from torchmedieval.texts import utf8_buffers
+from torchmedieval.scorer import Scorer, Scores
+from torchmedieval.texts import batch_slices, row_sizes, utf8_buffers
 
 USUAL_WORDS, FEWEST_WORDS, MOST_WORDS = 100, 20, 150
 # What a break is worth, in words away from the usual length.
@@ -29,6 +30,11 @@ def cut(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
     others = [name for name in table.column_names if name != "text"]
     columns = [table[name].take(owners) for name in others]
     return pa.Table.from_arrays([texts, *columns], ["text", *others]), found[:, 2:]
+
+
+def score_passages(scorer: Scorer, passages: pa.Table) -> Scores:
+    """In batches, since the passages of one text can be of any size in all."""
+    return scorer.score_all(passages[rows] for rows in batch_slices(row_sizes(passages)))
 
 
 @kernel

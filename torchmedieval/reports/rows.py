@@ -1,6 +1,8 @@
-"""Rows of results, streamed as JSON lines, CSV or an aligned table."""
+"""Rows of results, streamed as JSON lines, CSV or an aligned table.
 
-import csv
+Cells are formatted a column at a time: a Python call for each would take longer than the scoring.
+"""
+
 from collections.abc import Iterable
 from typing import Any, TextIO
 
@@ -9,8 +11,13 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torchmedieval.passages import cut
-from torchmedieval.reports.safe import UNSAFE_IN_TERMINAL, spreadsheet_text, terminal_text
+from torchmedieval.passages import cut, score_passages
+from torchmedieval.reports.safe import (
+    FORMULA,
+    UNSAFE_IN_RUNNING_TEXT,
+    spreadsheet_text,
+    terminal_texts,
+)
 from torchmedieval.scorer import Scorer, Scores
 
 Columns = dict[str, list[Any]]  # one batch of rows
@@ -44,7 +51,7 @@ def passage_columns(scorer: Scorer, table: pa.Table, quote: bool) -> Columns:
         "id": passages["id"].to_pylist(),
         "start": places[:, 0].tolist(),
         "end": places[:, 1].tolist(),
-        **prediction_columns(scorer, scorer.score(passages)),
+        **prediction_columns(scorer, score_passages(scorer, passages)),
     }
     if quote:
         starts = pc.utf8_slice_codeunits(passages["text"], 0, 2 * QUOTED).to_pylist()
@@ -53,8 +60,15 @@ def passage_columns(scorer: Scorer, table: pa.Table, quote: bool) -> Columns:
 
 
 def json_lines(columns: Columns) -> bytes:
-    rows = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-    return b"".join([orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE) for row in rows])
+    keys = (orjson.dumps(name).replace(b"%", b"%%") for name in columns)
+    layout = b"{" + b",".join(key + b":%b" for key in keys) + b"}\n"
+    return b"".join(map(layout.__mod__, zip(*map(_json_cells, columns.values()), strict=True)))
+
+
+def _json_cells(values: list[Any]) -> list[bytes]:
+    if not values or isinstance(values[0], dict):  # copied, as each holds on to 4 KB of room
+        return [memoryview(orjson.dumps(value)).tobytes() for value in values]
+    return orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")  # one on a line
 
 
 def write_rows(batches: Iterable[Columns], form: str, file: TextIO) -> None:
@@ -65,41 +79,54 @@ def _write_jsonl(batches: Iterable[Columns], file: TextIO) -> None:
     for columns in batches:
         text = json_lines(columns).decode()
         if not text.isascii():  # JSON leaves some characters as they are that a terminal obeys
-            text = UNSAFE_IN_TERMINAL.sub(
-                lambda m: m[0] if m[0] == "\n" else f"\\u{ord(m[0]):04x}", text
-            )
+            text = UNSAFE_IN_RUNNING_TEXT.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
         file.write(text)
 
 
 def _write_csv(batches: Iterable[Columns], file: TextIO) -> None:
-    writer = csv.writer(file, lineterminator="\n")
-
-    def safe(cells: list[Any]) -> list[Any]:
-        return [spreadsheet_text(terminal_text(c)) if isinstance(c, str) else c for c in cells]
-
     for index, columns in enumerate(batches):
         if by_class := columns.pop("probabilities", None):
             columns |= {f"P({name})": [row[name] for row in by_class] for name in by_class[0]}
         if index == 0:
-            writer.writerow(safe(list(columns)))
-        writer.writerows(zip(*map(safe, columns.values()), strict=True))
+            file.write(",".join(_csv_cells(list(columns))) + "\n")
+        rows = zip(*map(_csv_cells, columns.values()), strict=True)
+        file.write("\n".join([*map(",".join, rows), ""]))
+
+
+def _csv_cells(values: list[Any]) -> list[str]:
+    kinds = set(map(type, values))
+    if kinds == {float}:  # orjson is faster than `repr`, and differs only where that has exponents
+        cells, sizes = orjson.dumps(values).decode()[1:-1].split(","), np.abs(values)
+        for row in np.flatnonzero(~((sizes >= 1e-4) & (sizes < 1e16))).tolist():
+            cells[row] = repr(values[row])
+        return cells
+    cells = terminal_texts(["" if value is None else str(value) for value in values])
+    if str in kinds and any(map(FORMULA.match, set(cells))):
+        cells = list(map(spreadsheet_text, cells))
+    if _needs_quotes("".join(cells)):
+        cells = ['"' + c.replace('"', '""') + '"' if _needs_quotes(c) else c for c in cells]
+    return cells
+
+
+def _needs_quotes(text: str) -> bool:
+    return "," in text or '"' in text
 
 
 def _write_table(batches: Iterable[Columns], file: TextIO) -> None:
     layout = ""
     for columns in batches:
         columns.pop("probabilities", None)
-        cells = [[_cell(value) for value in values] for values in columns.values()]
+        cells = list(map(_table_cells, columns.values()))
         if not layout and cells[0]:  # the first batch sets the widths, so that rows can stream
             for (name, values), texts in zip(columns.items(), cells, strict=True):
                 width = min(max(len(name), *map(len, texts)), WIDEST_CELL)
-                layout += f"{{:{'>' if isinstance(values[0], int | float) else '<'}{width}}}  "
+                layout += f"%{'' if isinstance(values[0], int | float) else '-'}{width}s  "
             layout = layout.rstrip() + "\n"
-            file.write(layout.format(*map(terminal_text, columns)))
-        file.write("".join(layout.format(*row) for row in zip(*cells, strict=True)))
+            file.write(layout % tuple(terminal_texts(list(columns))))
+        file.write("".join(map(layout.__mod__, zip(*cells, strict=True))))
 
 
-def _cell(value: Any) -> str:
-    if isinstance(value, float):
-        return f"{value:.3f}"
-    return "-" if value is None else terminal_text(value)
+def _table_cells(values: list[Any]) -> list[str]:
+    return terminal_texts(
+        [f"{v:.3f}" if isinstance(v, float) else "-" if v is None else str(v) for v in values]
+    )

@@ -13,6 +13,11 @@ def terminal_text(value: object) -> str:
     return UNSAFE_IN_TERMINAL.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
+def terminal_texts(texts: list[str]) -> list[str]:
+    """Nothing printable is unsafe, so one look at them all is usually enough."""
+    return texts if "".join(texts).isprintable() else list(map(terminal_text, texts))
+
+
 def spreadsheet_text(text: str) -> str:
     """A leading apostrophe keeps a spreadsheet from running the cell as a formula."""
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
