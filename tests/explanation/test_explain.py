@@ -56,6 +56,35 @@ def test_offsets_are_characters_of_the_text_as_given():
     assert (words[1].start, words[1].end) == (2, 8)
 
 
+@pytest.mark.parametrize("features", ["ngrams", "both"])
+def test_the_tokens_of_one_character_become_one(features):
+    words = model(features).explain("é ½ ñ a⅓b fin").words
+    assert [word.text for word in words] == ["é", "½", "ñ", "a⅓b", "fin"]
+
+
+def test_a_pair_is_halved_but_not_across_passages():
+    config = {"features": {"ngrams": {"bits": 18, "passage_words": 2, "characters": None}}}
+    classifier = TextClassifier(config, epochs=2).fit(*columns(rows(150)))
+    both, first, second = (
+        [word.share for word in classifier.explain(text).words]
+        for text in ("el dixo dijo el", "el dixo", "dijo el")
+    )
+    assert both == pytest.approx(np.array(first + second) / 2)
+
+
+def test_only_the_lightest_words_are_forgotten(monkeypatch):
+    from torchmedieval.explanation import top_words
+    from torchmedieval.texts import as_batches
+
+    scorer, texts = model("ngrams").scorer_, columns(rows(40, seed=1))[0]
+    batches = [*as_batches(texts[:20]), *as_batches(texts[20:])]
+    every = top_words.top_words(scorer, batches)[0]
+    monkeypatch.setattr(top_words, "MOST_KEPT", 5)
+    few = top_words.top_words(scorer, batches)[0]
+    heaviest = sorted(every["old"] + every["new"], key=lambda word: -abs(word.share))
+    assert set(few["old"] + few["new"]) == set(heaviest[:5])
+
+
 def test_a_word_gets_its_own_weight_and_its_repeats_share_it():
     classifier = model("words")
     found = classifier.explain("dixo dijo dixo zzz")

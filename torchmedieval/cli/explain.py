@@ -36,6 +36,6 @@ def run(options: argparse.Namespace) -> int:
     else:
         top, n_texts = top_words(scorer, chain(first, tables))
         if options.html:
-            save_page(explained.top_words_page(top, n_texts), options.html)
+            save_page([explained.top_words_page(top, n_texts).encode()], options.html)
         explained.print_top_words(top, n_texts)
     return set_aside.status

@@ -1,12 +1,14 @@
 """The logit of a batch of texts, taken apart."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.config import NgramConfig
 from torchmedieval.errors import InputError
+from torchmedieval.features.jit import kernel
 from torchmedieval.features.matrix import NgramMatrix
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.features.scaling import dense_part
@@ -22,7 +24,7 @@ class Shares:
     bias: np.ndarray  # [texts]
     features: np.ndarray  # [texts, named features]
     ngrams: np.ndarray  # [tokens]
-    matches: np.ndarray  # [tokens] `features` again, dealt to the words that they counted
+    weights: np.ndarray  # [tokens] with `features` dealt to the words that they counted
 
 
 def check_explainable(scorer: Scorer) -> None:
@@ -43,64 +45,55 @@ class Breakdown:
         self.scores = scorer.score_features(x, n_words)
         self.heat = scorer.temperature(n_words) if scorer.temperature else np.ones(len(table))
         dense = dense_part(x)
+        del x  # of a book, it is large
         self.values = np.zeros((len(table), 0)) if dense is None else dense.numpy()
         texts = table["text"] if "text" in table.column_names else to_arrow([""] * len(table))
         self.data, self.bounds = utf8_buffers(texts)
 
-        named = featuriser.named.scan(texts, spans=True) if featuriser.named else None
+        named = self._placed(featuriser.named.scan(texts, spans=True)) if featuriser.named else None
         self.passages: NgramMatrix | None = None
         if featuriser.ngrams:
-            self.tokens = scan(texts, ngram_alphabet(featuriser.ngrams), spans=True)
-            self._weigh_tokens(*ngram_matrix(self.tokens, featuriser.ngrams))
+            self.tokens = self._placed(scan(texts, ngram_alphabet(featuriser.ngrams), spans=True))
+            passages, first_passage = ngram_matrix(self.tokens, featuriser.ngrams)
+            self.passages, per_text = passages.only(scorer.used), np.diff(first_passage)
+            # A text is the mean of its passages.
+            self.token_value = passages.words.values * np.repeat(self.heat / per_text, per_text)
         else:
             self.tokens = named or scan(
                 to_arrow([""] * len(table)), ngram_alphabet(NgramConfig()), spans=True
             )
-        self.spans = self._spans(self.tokens)
+        assert self.tokens.spans is not None
+        self.spans = self.tokens.spans  # [tokens, 2] into `data`
         self.matches = self._find_matches(named) if named else []
 
     def shares(self, logit: int) -> Shares:
         weight, bias = (parameter[logit].numpy() for parameter in self.scorer.model.parameters())
         dense, hashed = np.split(weight, [self.values.shape[1]])
         features = self.heat[:, None] * self.values * dense
-        ngrams, matches = np.zeros((2, len(self.spans)))
-        if self.passages is not None:
-            by_word = self.passages.spelling.times(hashed[:, None])[:, 0]
-            ngrams += by_word[self.tokens.ids] * self.token_value / self.repeats
-            if self.passages.bigrams is not None:
-                pairs = hashed[self.passages.bigrams.columns] * self.token_value
-                handed_back = np.where(self.opens_passage, 0, pairs / 2)
-                ngrams += pairs - handed_back
-                ngrams[:-1] += handed_back[1:]
+        ngrams = np.zeros(len(self.spans))
+        if (x := self.passages) is not None:
+            by_word = x.spelling.times(hashed[:, None]).ravel()
+            by_pair = hashed[:0] if x.bigrams is None else hashed[x.bigrams.columns]
+            _deal(self.tokens.ids, x.words.offsets, self.token_value, by_word, by_pair, ngrams)
+        weights = ngrams.copy() if self.matches else ngrams
         for column, tokens, texts, part in self.matches:
-            matches += np.bincount(tokens, features[texts, column] * part, len(matches))
-        return Shares(self.heat * bias, features, ngrams, matches)
+            np.add.at(weights, tokens, features[texts, column] * part)
+        return Shares(self.heat * bias, features, ngrams, weights)
 
-    def _weigh_tokens(self, passages: NgramMatrix, first_passage: np.ndarray) -> None:
-        """A text is the mean of its passages, in each of which a repeated word counts once."""
-        self.passages, words = passages.only(self.scorer.used), passages.words
-        per_text, sizes = np.diff(first_passage), np.diff(words.offsets)
-        self.token_value = np.repeat(
-            words.values * np.repeat(self.heat / per_text, per_text), sizes
-        )
-        passage = np.repeat(np.arange(len(words)), sizes)
-        self.opens_passage = np.diff(passage, prepend=-1) > 0
-        keys = passage * len(self.tokens.hashes) + self.tokens.ids
-        _, kind, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-        self.repeats = repeats[kind]
-
-    def _spans(self, tokens: Tokens) -> np.ndarray:
-        """[tokens, 2] into `data`."""
+    def _placed(self, tokens: Tokens) -> Tokens:
+        """Count its spans from the start of `data`, not from that of each text."""
         assert tokens.spans is not None
-        return tokens.spans + np.repeat(self.bounds[:-1], np.diff(tokens.offsets))[:, None]
+        if len(tokens.words) > 1:
+            tokens.spans[:] += np.repeat(self.bounds[:-1], np.diff(tokens.offsets))[:, None]
+        return tokens
 
     def _find_matches(self, named: Tokens) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """For each named feature: the tokens that it counts, their texts, and each one's part."""
         features = self.scorer.featuriser.named
-        assert features is not None
+        assert features is not None and named.spans is not None
         by_word, phrases = features.occurrences(named)
         # Named features see punctuation, which the n-grams may not: find our token by its place.
-        starts = self._spans(named)[:, 0]
+        starts = named.spans[:, 0]
         ours = np.searchsorted(self.spans[:, 0], starts)
         is_ours = np.append(self.spans[:, 0], -1)[ours] == starts
         found = []
@@ -113,3 +106,20 @@ class Breakdown:
             texts = np.searchsorted(named.offsets, tokens, side="right") - 1
             found.append((column, ours[tokens], texts, 1 / np.bincount(texts)[texts]))
         return found
+
+
+@kernel
+def _deal(ids: Any, passages: Any, values: Any, by_word: Any, by_pair: Any, shares: Any) -> None:
+    """A word counts once in a passage, so its repeats divide its weight. Pairs are halved."""
+    repeats = np.zeros(len(by_word), np.int32)
+    for passage, value in enumerate(values):
+        first, end = passages[passage], passages[passage + 1]
+        for token in range(first, end):
+            repeats[ids[token]] += 1
+        for token in range(first, end):
+            shares[token] = by_word[ids[token]] * value / repeats[ids[token]]
+            if len(by_pair):  # the pair that opens a passage has only one word
+                shares[token] += by_pair[token] * value / 2
+                shares[max(token - 1, first)] += by_pair[token] * value / 2
+        for token in range(first, end):
+            repeats[ids[token]] = 0

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from torchmedieval.explanation.shares import Breakdown
 from torchmedieval.explanation.top_words import Word, WordTotals
-from torchmedieval.passages import cut
+from torchmedieval.features.jit import kernel
+from torchmedieval.passages import cut, score_passages
 from torchmedieval.scorer import Scorer
 
 
@@ -55,11 +56,18 @@ class Explanation:
         pairs = zip(self.spans.tolist(), self.shares.tolist(), strict=True)
         return [Token(self.text[start:end], start, end, share) for (start, end), share in pairs]
 
+    @cached_property
+    def heavy(self) -> float:
+        """The size of this text's heavier weights, to which colours are relative."""
+        sizes = self.weights[self.weights != 0]
+        np.abs(sizes, out=sizes)
+        return float(np.quantile(sizes, 0.97, overwrite_input=True)) if len(sizes) else 1.0
+
     def html(self, name: str = "text") -> str:
         """A page that needs no other file."""
         from torchmedieval.reports.explained import explanation_page
 
-        return explanation_page(self, name)
+        return b"".join(explanation_page(self, name)).decode()
 
 
 def explain(scorer: Scorer, record: pa.Table) -> Explanation:
@@ -67,22 +75,14 @@ def explain(scorer: Scorer, record: pa.Table) -> Explanation:
     predicted = int(scorer.decide(parts.scores)[0])
     about, logit = (1, 0) if scorer.n_logits == 1 else (predicted, predicted)
     shares = parts.shares(logit)
-    weights = shares.ngrams + shares.matches
-    totals = WordTotals.of(parts, [weights])
-
-    # One character, such as ½, can hold several tokens: they become one.
-    first = np.flatnonzero(parts.spans[:, 0] >= np.append(0, parts.spans[:-1, 1]))
-    ends = parts.spans[np.append(first[1:], len(weights))[: len(first)] - 1, 1]
-    within_characters = np.flatnonzero(parts.data & 0xC0 == 0x80)
-    spans = np.column_stack([parts.spans[first, 0], ends])
+    totals = WordTotals.of(parts, [shares.weights])
+    n_tokens = _to_characters(parts.data, parts.spans, shares.ngrams, shares.weights)
 
     passages = []
-    if len(weights):
+    if n_tokens:
         pieces, places = cut(record)
-        probabilities = scorer.score(pieces).probabilities[:, about].tolist()
-        passages = [
-            Passage(a, b, p) for (a, b), p in zip(places.tolist(), probabilities, strict=True)
-        ]
+        probabilities = score_passages(scorer, pieces).probabilities[:, about].tolist()
+        passages = list(map(Passage, *places.T.tolist(), probabilities))
     names = scorer.featuriser.names
     return Explanation(
         label=scorer.classes.item(predicted),
@@ -93,11 +93,32 @@ def explain(scorer: Scorer, record: pa.Table) -> Explanation:
         features=dict(zip(names, shares.features[0].tolist(), strict=True)),
         values=dict(zip(names, parts.values[0].tolist(), strict=True)),
         against=str(scorer.classes[0]) if scorer.n_logits == 1 else "the other classes",
-        text=parts.data.tobytes().decode(),
+        text=str(parts.data.data, "utf-8"),
         n_words=int(parts.scores.n_words[0]),
-        spans=spans - np.searchsorted(within_characters, spans),
-        shares=np.add.reduceat(shares.ngrams, first),
-        weights=np.add.reduceat(weights, first),
+        spans=parts.spans[:n_tokens],
+        shares=shares.ngrams[:n_tokens],
+        weights=shares.weights[:n_tokens],
         strongest=(totals.top(0), totals.top(0, sign=-1)),
         passages=passages,
     )
+
+
+@kernel
+def _to_characters(data: Any, spans: Any, shares: Any, weights: Any) -> int:
+    """Turn spans of bytes into spans of characters, in place. Return how many tokens are left:
+    one character, such as ½, can hold several, and they become one."""
+    count = byte = character = 0
+    for token in range(len(spans)):
+        share, weight = shares[token], weights[token]
+        if spans[token, 0] < byte:
+            count -= 1
+            share, weight, sides = shares[count] + share, weights[count] + weight, range(1, 2)
+        else:
+            sides = range(2)
+        for side in sides:
+            for at in range(byte, spans[token, side]):
+                character += data[at] & 0xC0 != 0x80
+            byte, spans[count, side] = spans[token, side], character
+        shares[count], weights[count] = share, weight
+        count += 1
+    return count

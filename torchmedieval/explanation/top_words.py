@@ -3,13 +3,14 @@ names come from the texts."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.errors import InputError
 from torchmedieval.explanation.shares import Breakdown
+from torchmedieval.features.jit import kernel
 from torchmedieval.parallel import ordered_map
 from torchmedieval.scorer import Scorer
 
@@ -35,14 +36,10 @@ class WordTotals:
     def of(parts: Breakdown, shares: Iterable[np.ndarray]) -> "WordTotals":
         """`shares` has an array [tokens] for each logit."""
         ids, hashes = parts.tokens.ids, parts.tokens.hashes
-        example = np.zeros(len(hashes), np.int64)
-        example[ids] = np.arange(len(ids))
-        # `se` and `sé` may be one word to the model. Name it by a spelling of its usual length.
-        counts, lengths = np.bincount(ids, minlength=1), parts.spans[:, 1] - parts.spans[:, 0]
-        usual = np.flatnonzero(abs(np.bincount(ids, lengths)[ids] / counts[ids] - lengths) <= 0.5)
-        example[ids[usual]] = usual
-        data, spans = parts.data.tobytes(), parts.spans[example[1:]].tolist()
-        names = np.array([data[a : min(b, a + LONGEST_NAME)] for a, b in spans], object)
+        counts, example = _count(ids, parts.spans, len(hashes))
+        data, (starts, ends) = parts.data.tobytes(), parts.spans[example[1:]].T
+        places = map(slice, starts.tolist(), np.minimum(ends, starts + LONGEST_NAME).tolist())
+        names = np.fromiter(map(data.__getitem__, places), object)
         totals = np.column_stack([np.bincount(ids, share, len(hashes)) for share in shares])
         return WordTotals(hashes[1:], names, counts[1:], totals[1:])
 
@@ -53,7 +50,9 @@ class WordTotals:
         )
         hashes, first, index = np.unique(hashes, return_index=True, return_inverse=True)
         shares = np.column_stack([np.bincount(index, column) for column in shares.T])
-        kept = np.argsort(-np.abs(shares).max(1))[:MOST_KEPT]
+        dropped = max(len(hashes) - MOST_KEPT, 0)
+        # Left in order of hash, which makes the next sum's sorting quick.
+        kept = np.sort(np.abs(shares).max(1).argsort()[dropped:])
         counts = np.bincount(index, counts)
         return WordTotals(hashes[kept], names[first[kept]], counts[kept], shares[kept])
 
@@ -66,6 +65,21 @@ class WordTotals:
         ]
 
 
+@kernel
+def _count(ids: Any, spans: Any, n_words: int) -> Any:
+    """How often each word occurs, and a token to name it by."""
+    counts, sizes, example = np.zeros((3, n_words), np.int64)
+    for token, word in enumerate(ids):
+        counts[word] += 1
+        sizes[word] += spans[token, 1] - spans[token, 0]
+        example[word] = token
+    # `se` and `sé` may be one word to the model. Name it by a spelling of its usual length.
+    for token, word in enumerate(ids):
+        if abs(sizes[word] / counts[word] - (spans[token, 1] - spans[token, 0])) <= 0.5:
+            example[word] = token
+    return counts, example
+
+
 def top_words(scorer: Scorer, tables: Iterable[pa.Table]) -> tuple[dict[str, list[Word]], int]:
     """By class, the words with the largest mean share in a text; and how many texts there were."""
     sizes = []
@@ -73,8 +87,7 @@ def top_words(scorer: Scorer, tables: Iterable[pa.Table]) -> tuple[dict[str, lis
     def totals_of(table: pa.Table) -> WordTotals:
         parts = Breakdown(scorer, table)
         sizes.append(len(table))
-        shares = map(parts.shares, range(scorer.n_logits))
-        return WordTotals.of(parts, (share.ngrams + share.matches for share in shares))
+        return WordTotals.of(parts, (parts.shares(n).weights for n in range(scorer.n_logits)))
 
     batches, names = ordered_map(totals_of, tables), scorer.classes
     if (first := next(batches, None)) is None:

@@ -1,6 +1,7 @@
 """Explanations in colour: orange speaks for a class and blue against it, the darker the more."""
 
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from rich.text import Text
 
 from torchmedieval.explanation.text import Explanation, Passage
 from torchmedieval.reports import tables
+from torchmedieval.reports.marked import marked_passages, marks
 from torchmedieval.reports.pages import render
 from torchmedieval.reports.safe import running_text, terminal_text
 from torchmedieval.reports.terminal import Terminal
@@ -21,27 +23,6 @@ LONG_TEXT = 3  # passages; of a longer text, the terminal shows two
 LONGEST_SHOWN = 4000  # characters of a passage, in the terminal
 STRIP_CELLS = 160
 MOST_FEATURES = 20
-
-Piece = tuple[str, str, int, float]  # the text before a token, the token, its shade and its weight
-
-
-def shades(explanation: Explanation) -> np.ndarray:
-    """From -4 to 4, relative to this text's heavier words."""
-    weights = explanation.weights
-    heavy = np.quantile(np.abs(weights[weights != 0]), 0.97) if weights.any() else 1
-    return (weights / heavy * 4).round().clip(-4, 4).astype(int)
-
-
-def pieces(explanation: Explanation, passage: Passage, shade: np.ndarray) -> Iterator[Piece]:
-    """A passage, cut at its coloured tokens."""
-    text, done = explanation.text, passage.start
-    first, last = np.searchsorted(explanation.spans[:, 0], [passage.start, passage.end])
-    tokens = first + np.flatnonzero(shade[first:last])
-    columns = (array[tokens].tolist() for array in (explanation.spans, shade, explanation.weights))
-    for (start, end), level, weight in zip(*columns, strict=True):
-        yield text[done:start], text[start:end], level, weight
-        done = end
-    yield text[done : passage.end], "", 0, 0.0
 
 
 def strip(passages: list[Passage], most: int) -> list[tuple[int, float]]:
@@ -68,8 +49,8 @@ def sum_table(explanation: Explanation) -> tables.Table:
     if others := [share for _, share in rest if share]:
         rows.append((f"{len(others)} more features", "", sum(others)))
     if (shares := explanation.shares).any():
-        rows.append(("words for", f"{np.sum(shares > 0):,}", shares[shares > 0].sum()))
-        rows.append(("words against", f"{np.sum(shares < 0):,}", shares[shares < 0].sum()))
+        for name, ours in (("words for", shares > 0), ("words against", shares < 0)):
+            rows.append((name, f"{np.count_nonzero(ours):,}", np.einsum("i,i", shares, ours)))
     rows.append(("= logit", "", explanation.logit))
     cells = [[name, value, f"{share + 0:+.3f}"] for name, value, share in rows]
     return tables.Table("The sum", ["part", "value", "share"], cells, bars=[row[2] for row in rows])
@@ -84,23 +65,28 @@ def explanation_tables(explanation: Explanation) -> list[tables.Table]:
 
 
 def print_explanation(explanation: Explanation, name: str) -> None:
-    terminal, shade, passages = Terminal(), shades(explanation), explanation.passages
+    terminal, whole, passages = Terminal(), explanation.text, explanation.passages
 
     def painted(text: str, level: int) -> Text:
         return Text(text, f"#000000 on {SHADES[level]}" + (" underline" if level < 0 else ""))
 
     def show(passage: Passage) -> None:
-        text, end = Text(), min(passage.end, passage.start + LONGEST_SHOWN)
-        for before, token, level, _ in pieces(explanation, passage._replace(end=end), shade):
-            text.append(running_text(before))
-            if token:
-                text.append(painted(terminal_text(token[:LONGEST_SHOWN]), level))
-        text.append("…" * (end < passage.end))
+        text, done, end = Text(), passage.start, min(passage.end, passage.start + LONGEST_SHOWN)
+        spans, levels, _ = marks(explanation, done, end)
+        for (start, stop), level in zip(spans.tolist(), levels.tolist(), strict=True):
+            text.append(running_text(whole[done:start]))
+            text.append(painted(terminal_text(whole[start:stop][:LONGEST_SHOWN]), level))
+            done = stop
+        text.append(running_text(whole[done:end]) + "…" * (end < passage.end))
         text.rstrip()
         terminal.console.print(text)
 
     terminal.say(f"{name}: {verdict(explanation)}", "bold")
-    if terminal.console.color_system and not terminal.console.no_color and shade.any():
+    if (
+        terminal.console.color_system
+        and not terminal.console.no_color
+        and explanation.weights.any()
+    ):
         sides = (explanation.about, 3), (explanation.against, -3)
         terminal.console.print(*(painted(terminal_text(f" for {n} "), level) for n, level in sides))
     terminal.say()
@@ -120,10 +106,10 @@ def print_explanation(explanation: Explanation, name: str) -> None:
     terminal.side_by_side(explanation_tables(explanation))
 
 
-def explanation_page(explanation: Explanation, name: str) -> str:
-    shade = shades(explanation)
+def explanation_page(explanation: Explanation, name: str) -> Iterator[bytes]:
+    """A part at a time, since the page is several times the size of its text."""
     passages = explanation.passages or [Passage(0, len(explanation.text), explanation.probability)]
-    return render(
+    above, below = render(
         "explanation.html",
         title=name,
         explanation=explanation,
@@ -131,8 +117,8 @@ def explanation_page(explanation: Explanation, name: str) -> str:
         tables=explanation_tables(explanation),
         shades=SHADES,
         strip=strip(passages, STRIP_CELLS) if len(passages) > 1 else [],
-        passages=((passage, pieces(explanation, passage, shade)) for passage in passages),
-    )
+    ).split("<!-- passages -->")
+    return chain([above.encode()], marked_passages(explanation, passages), [below.encode()])
 
 
 def top_words_lead(n_texts: int) -> str:

@@ -1,5 +1,6 @@
 """Web pages that need no other file, run no script, and show users' text as text."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +21,10 @@ def render(template: str, **values: Any) -> str:
     return running_text(environment.get_template(template).render(values))
 
 
-def save_page(page: str, path: Path) -> None:
+def save_page(page: Iterable[bytes], path: Path) -> None:
     """`--html book.txt` is an easy slip, and must not cost the book."""
     if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html {path}: the file exists and is no web page; name another")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(page, "utf-8")
+    with path.open("wb") as file:
+        file.writelines(page)
