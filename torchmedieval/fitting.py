@@ -113,7 +113,7 @@ def fit(
     if to_optimum:
         stop_rule: StopRule = ToOptimum(settings, model, optimizer, penalty)
     else:
-        epochs = settings.epochs or default_epochs(len(loader), n_rows, len(data.examples.classes))
+        epochs = settings.epochs or default_epochs(len(loader), n_rows)
         validation_loss = (lambda: validation.loss(snapshot())) if validation else None
         stop_rule = ForEpochs(settings, model, optimizer, epochs, len(loader), validation_loss)
 

@@ -83,9 +83,9 @@ class ForEpochs:
         return "epochs" if epoch == self.epochs else None
 
 
-def default_epochs(batches: int, rows: int, n_classes: int) -> int:
+def default_epochs(batches: int, rows: int) -> int:
     """Two passes are enough for many rows. Fewer rows need about 160 steps."""
-    return 2 if rows >= 25_000 * n_classes else max(2, round(160 / batches))
+    return 2 if rows >= 50_000 else max(2, round(160 / batches))
 
 
 StopRule = ToOptimum | ForEpochs

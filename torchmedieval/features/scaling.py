@@ -14,8 +14,8 @@ from torch import Tensor, nn
 from torchmedieval.features.featuriser import Matrix
 from torchmedieval.features.matrix import NgramMatrix, UsedColumns
 
-# With more classes, only the commonest columns get weights, so that time and memory stay in bounds.
-FULL_WIDTH_CLASSES = 32
+# Every step visits every weight. Past this many, only the commonest columns get weights.
+MOST_WEIGHTS = 1 << 22
 
 
 class ColumnStatistics:
@@ -119,7 +119,7 @@ def columns_to_weigh(counts: np.ndarray) -> UsedColumns | None:
     n_columns, n_classes = counts.shape
     totals = (torch.from_numpy(counts) @ torch.ones(n_classes)).numpy()
     seen = totals > 0
-    room = max(n_columns * FULL_WIDTH_CLASSES // n_classes, n_columns // 8)
+    room = max(max(MOST_WEIGHTS, 4 * n_columns) // n_classes, n_columns // 8)
     if seen.sum() > room:
         seen[np.argsort(-totals, kind="stable")[room:]] = False
     return UsedColumns(seen) if seen.mean() < 0.5 or room < n_columns else None
