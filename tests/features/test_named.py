@@ -1,14 +1,16 @@
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from torchmedieval.config import FeatureConfig, NamedFeature
 from torchmedieval.config_file import load_config
 from torchmedieval.errors import InputError
+from torchmedieval.features import named
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.texts import to_arrow
 
@@ -48,6 +50,35 @@ def test_a_phrase_does_not_cross_from_one_text_to_the_next():
 def test_counts_match_a_regular_expression(texts):
     expected = [len(re.findall(r"\b(?:\w*ab\w*|c)\b", text)) for text in texts]
     assert values(texts, words=["c"], pattern="ab") == expected
+
+
+PIECES = r"""a b ç A . ^ $ \b \B \A \Z \w \W \d \D \S [^a] [ab] [\b-1] [\s] \n \x0a a* .+ b?
+| (a|$) (?=a) (?!a) (?!.) (?<=a) (?<!\w) (?<![^a]) (?s:.) (?-m:^) (.)\1 \\ ,"""
+
+
+@settings(max_examples=500)
+@given(
+    st.sampled_from(["", "", "", "(?s)", "(?a)", "(?x)"]),
+    st.lists(st.sampled_from(PIECES.split()), min_size=1, max_size=4),
+    st.lists(st.text("abç1ж", min_size=1, max_size=3) | st.just(","), min_size=1, max_size=8),
+)
+def test_any_pattern_sees_each_word_alone(flags, pieces, words):
+    pattern = flags + "".join(pieces)
+    expected = [bool(re.search(pattern, word, re.IGNORECASE)) for word in words]
+    assert values(words, pattern=pattern) == expected
+
+
+def test_words_that_share_a_slot_of_the_memory_keep_their_own_matches(monkeypatch):
+    monkeypatch.setattr(named, "MEMORY_BITS", 3)
+    features = named.NamedFeatures({d: NamedFeature(pattern=d) for d in "0123456789"})
+
+    def check(seed):
+        words = np.random.default_rng(seed).integers(30, size=20).astype(str).tolist()
+        counts = features.count(features.scan(to_arrow(words)))
+        return counts.tolist() == [[d in word for d in "0123456789"] for word in words]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(check, range(200)))
 
 
 def test_a_table_of_counts_gives_what_its_texts_would():
