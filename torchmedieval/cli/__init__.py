@@ -43,6 +43,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
     ]
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
+    # Full collections would walk all that torch has imported again and again, to free nothing.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
     status = execute(arguments)
     gc.freeze()  # or Python spends a third of a second collecting torch on its way out
     sys.exit(status)
