@@ -102,7 +102,11 @@ def split(examples: Examples, share: float, seed: int) -> tuple[Examples, Exampl
 
 
 def without_repeats(examples: Examples, seen: Examples) -> Examples:
-    return examples[~np.isin(examples.fingerprints(), seen.fingerprints())]
+    # np.isin takes several times as long on a million rows.
+    ours, index = np.unique(examples.fingerprints(), return_inverse=True)
+    theirs = np.sort(seen.fingerprints())
+    is_new = theirs.searchsorted(ours, "left") == theirs.searchsorted(ours, "right")
+    return examples[is_new[index]]
 
 
 def shuffled_hashes(hashes: np.ndarray, seed: int) -> np.ndarray:

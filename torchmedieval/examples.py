@@ -1,7 +1,7 @@
 """Labelled rows, in memory or on disk, and what a first pass over them learns."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,6 +27,7 @@ class Examples:
     y: np.ndarray  # [n] index into classes
     classes: np.ndarray
     group_column: str | None = None
+    hashed: dict[str, np.ndarray] = field(default_factory=dict)  # whole columns; subsets share it
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -63,7 +64,9 @@ class Examples:
 
     def hashes(self, column: str) -> np.ndarray:
         """A stable number for each row's value in a column of strings; 0 where it is empty."""
-        return np.concatenate([_hash_strings(table[column]) for table in self.shelf])[self.rows]
+        if column not in self.hashed:
+            self.hashed[column] = np.concatenate([_hash_strings(t[column]) for t in self.shelf])
+        return self.hashed[column][self.rows]
 
     def fingerprints(self) -> np.ndarray:
         """Equal for repeats of a text. Rows of numbers may be equal by chance, so theirs differ."""

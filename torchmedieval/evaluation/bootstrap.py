@@ -43,7 +43,8 @@ def interval(values: np.ndarray) -> list[float] | None:
 
 def intervals(predictions: Predictions, groups: np.ndarray, beta: float = 1.0) -> dict[str, Any]:
     """95% intervals, under the keys of `measure`."""
-    k, y, n_groups = len(predictions.names), predictions.y, len(np.unique(groups))
+    k, y = len(predictions.names), predictions.y
+    n_groups = 1 + int(np.count_nonzero(np.diff(np.sort(groups))))  # np.unique is far slower
     about = {"resampled": predictions.examples.group_column, "units": n_groups}
     hits = np.where(predictions.right, y, 3 * k)
     events = np.column_stack([hits, k + y, 2 * k + predictions.predicted])

@@ -52,7 +52,7 @@ class Predictions:
     def losses(self) -> np.ndarray:
         return -self.log_probabilities[np.arange(len(self.y)), self.y]
 
-    @property
+    @cached_property
     def stated(self) -> tuple[np.ndarray, np.ndarray]:
         """The probability that `predict` prints for each row, and whether that class is right."""
         about = 1 if len(self.names) == 2 else self.predicted
@@ -121,7 +121,7 @@ def rates(
 def areas(predictions: Predictions) -> dict[str, float | None]:
     """The positive class's; with more than two, the mean of each class against the rest."""
     logits, y = predictions.scores.logits, predictions.y
-    if len(present := np.unique(y)) < 2:
+    if len(present := np.flatnonzero(np.bincount(y))) < 2:
         return {"roc_area": None, "pr_area": None}
     if logits.shape[1] == 1:
         rankings = iter([rank(logits[:, 0], y == 1)])

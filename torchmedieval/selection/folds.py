@@ -49,10 +49,12 @@ def k_folds(examples: Examples, k: int, seed: int) -> list[tuple[Examples, Examp
     group_class[group_of_row] = examples.y
     order = np.lexsort((shuffled_hashes(groups, seed), group_class))
     fold_of_row = (np.argsort(order) % k)[group_of_row]
-    parts = [(examples[fold_of_row != fold], examples[fold_of_row == fold]) for fold in range(k)]
+    parts = [
+        (examples[np.flatnonzero(fold_of_row != f)], examples[np.flatnonzero(fold_of_row == f)])
+        for f in range(k)
+    ]
     for train, _ in parts:
-        lost = np.setdiff1d(examples.y, train.y)
-        if len(lost) and train.y.min() == train.y.max():
+        if train.y.min() == train.y.max() and len(lost := np.setdiff1d(examples.y, train.y)):
             label = str(examples.classes[lost[0]])
             raise InputError(f"data.folds: class {label!r} needs more {unit} to be cross-validated")
     return parts
