@@ -15,12 +15,11 @@ from torchmedieval.config_file import dump_config
 from torchmedieval.data import without_repeats
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.bootstrap import intervals
-from torchmedieval.evaluation.estimates import estimate
 from torchmedieval.evaluation.metrics import Predictions, listed, measure
 from torchmedieval.evaluation.rule import Rule, parse_rule
 from torchmedieval.examples import Examples
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.fitting import Watcher, find_device, load_base
+from torchmedieval.fitting import HeldOut, Watcher, find_device, load_base
 from torchmedieval.loading import SetAside, examples_from_files
 from torchmedieval.reports.history import History
 from torchmedieval.reports.progress import training_bar
@@ -60,7 +59,11 @@ def run(
         result = select(examples, config, featuriser, base, given.get("validation"), observe)
 
         scorer, train = result.scorer, result.data.examples
-        splits = {"train": Predictions.of(scorer, train)}
+        # The estimates need the named features as well, so they are counted once for both.
+        is_named = scorer.is_explainable and not featuriser.ngrams
+        features = HeldOut(train, featuriser) if is_named else None
+        scores = features.scores(scorer) if features else None
+        splits = {"train": Predictions.of(scorer, train, scores)}
         if result.validation:
             splits["validation"] = Predictions.of(scorer, *result.validation)
         if "test" in given:
@@ -68,7 +71,7 @@ def run(
         metrics: dict[str, Any] = {
             name: block(name, splits[name], config, rule) if name in splits else None
             for name in ("train", "validation", "test")
-        } | describe(result, notices)
+        } | describe(result, features, notices)
         finished = Run(folder, config, scorer, metrics)
 
         # The fairest rows of which there are enough to draw.
@@ -139,11 +142,13 @@ def block(name: str, predictions: Predictions, config: Config, rule: Rule | None
     return figures
 
 
-def describe(result: Selected, notices: list[str]) -> dict[str, Any]:
+def describe(result: Selected, features: HeldOut | None, notices: list[str]) -> dict[str, Any]:
     scorer, stopped = result.scorer, str(result.progress.stopped)
     estimates = {}
     if scorer.is_explainable and scorer.featuriser.names:
-        estimates = estimate(scorer, result.data.examples, result.config, stopped)
+        from torchmedieval.evaluation.estimates import estimate
+
+        estimates = estimate(scorer, result.data.examples, features, result.config, stopped)
     if (separated := estimates.pop("separated", False)) and stopped == "optimum":
         stopped = "separation"  # the gradient vanishes, but only because the weights run away
     return {

@@ -9,7 +9,7 @@ from torchmedieval.config import Config
 from torchmedieval.evaluation.metrics import finite, log_probabilities
 from torchmedieval.evaluation.separation import is_separated, separating_features
 from torchmedieval.examples import Examples
-from torchmedieval.parallel import ordered_map
+from torchmedieval.fitting import HeldOut
 from torchmedieval.scorer import Scorer
 
 FEWEST_GROUPS = 10  # with fewer, clustered errors are far too small
@@ -26,8 +26,13 @@ WHY_NOT = {
 }
 
 
-def estimate(scorer: Scorer, examples: Examples, config: Config, stopped: str) -> dict[str, Any]:
-    """Each class against the first. The weights are those before any temperature."""
+def estimate(
+    scorer: Scorer, examples: Examples, features: HeldOut | None, config: Config, stopped: str
+) -> dict[str, Any]:
+    """Each class against the first. The weights are those before any temperature.
+
+    `features` are those of the examples, unless they include n-grams.
+    """
     names, y = scorer.featuriser.names, examples.y
     weight, bias = (parameter.double().numpy() for parameter in scorer.model.parameters())
     weights = np.column_stack([bias, weight[:, : len(names)]])  # [logits, 1 + features]
@@ -44,9 +49,8 @@ def estimate(scorer: Scorer, examples: Examples, config: Config, stopped: str) -
         "size": weights.size > MOST_WEIGHTS,
         "groups": groups is not None and n_groups < FEWEST_GROUPS,
     }
-    if not faults["ngrams"]:
-        batches = ordered_map(scorer.featuriser.transform, examples.batches())
-        x = np.concatenate([np.asarray(batch) for batch, _ in batches])
+    if features:
+        x = np.concatenate([np.asarray(batch) for batch, _ in features.batches])
         logits = x @ weights[:, 1:].T + weights[:, 0]
         log_p = log_probabilities(np.column_stack([np.zeros(len(y)), logits]))
         table |= likelihoods(log_p, y)
