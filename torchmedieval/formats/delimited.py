@@ -58,7 +58,7 @@ def split_lines(text: str) -> Iterator[str]:
 def uses_quoting(text: str, separator: str, width: int) -> bool:
     """Whether quotes wrap cells, as spreadsheets write them, or are just characters of the text."""
     s = re.escape(separator)
-    wrapped = re.compile(rf'(?<![^{s}\n])"(?:[^"]++|"")*+(?:"(?![^{s}\n])|\Z)')
+    wrapped = re.compile(rf'"(?<![^{s}\n]")(?:[^"]++|"")*+(?:"(?![^{s}\n])|\Z)')
     # Two unrelated quotes can pass for a cell of several lines, but then each line is a full row.
     lines = text.rstrip("\n").split("\n")
     if width > 1 and all(line.count(separator) == width - 1 for line in lines if line):
