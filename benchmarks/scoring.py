@@ -65,6 +65,7 @@ def throughput(classifier: Any, rows: Rows, work: Path, rounds: int) -> dict[str
             name: partial(classifier.predict_proba, texts)
             for name, texts in zip(OURS, (new.texts, arrow), strict=True)
         }
+        classifier.predict_proba(rows.texts)  # the peers' forks leave our memory copy-on-write
         n = cores()
         parts = [new, *(replace(new, texts=new.texts[i::n], y=new.y[i::n]) for i in range(n))]
         for name, (prepare, score) in peers.items():

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmedieval import load
+from torchmedieval.formats.arrays import from_strings
 from torchmedieval.passages import MOST_WORDS, cut, score_passages
-from torchmedieval.texts import batch_slices, to_arrow
+from torchmedieval.texts import batch_slices
 
 PARTS = st.tuples(
     st.text(max_size=5), st.sampled_from([" ", "\n", "\n\n  ", ". "]), st.integers(0, 90)
@@ -17,12 +18,12 @@ TEXTS = st.lists(PARTS, max_size=8).map(lambda parts: "".join((w + s) * n for w,
 
 
 def passages(text):
-    return cut(pa.table({"text": to_arrow([text])}))[0]["text"].to_pylist()
+    return cut(pa.table({"text": from_strings([text])}))[0]["text"].to_pylist()
 
 
 @given(st.lists(TEXTS, min_size=1, max_size=4))
 def test_passages_cover_each_text_exactly(texts):
-    table = pa.table({"id": range(-1, len(texts)), "text": to_arrow(["skipped", *texts])})[1:]
+    table = pa.table({"id": range(-1, len(texts)), "text": from_strings(["skipped", *texts])})[1:]
     found, places = cut(table)
     rebuilt = [""] * len(texts)
     for row, (start, end) in zip(found.to_pylist(), places, strict=True):
@@ -49,7 +50,9 @@ def test_a_poem_and_its_notes_fall_apart():
 
 def test_batches_do_not_change_the_scores_of_passages(monkeypatch):
     scorer = load().scorer_
-    pieces, _ = cut(pa.table({"text": to_arrow(["dixo el omne " * 90 + "dijo el hombre " * 90])}))
+    pieces, _ = cut(
+        pa.table({"text": from_strings(["dixo el omne " * 90 + "dijo el hombre " * 90])})
+    )
     monkeypatch.setattr(
         "torchmedieval.passages.batch_slices", partial(batch_slices, batch_bytes=600)
     )

@@ -14,10 +14,9 @@ from torchmedieval.errors import InputError
 from torchmedieval.examples import Examples, collect
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.formats import Columns, MissingColumn, label_key, read_records, tidy_labels
-from torchmedieval.formats.arrays import to_numpy
+from torchmedieval.formats.arrays import from_strings, to_numpy
 from torchmedieval.formats.columns import listing
 from torchmedieval.labels import as_list, ordered_classes
-from torchmedieval.texts import to_arrow
 
 GROUP_COLUMNS = ("work", "group")  # used when present, unless another is named
 SetAside = Callable[[InputError], None]
@@ -111,7 +110,7 @@ def _name_marks(table: pa.Table, positive: str) -> pa.Table:
     marks = [label_key(mark) for mark in table["label"].to_pylist()]
     if wrong := set(marks) - names.keys():
         raise InputError(f"column {positive!r} should hold 1 or 0, not {listing(sorted(wrong))}")
-    labels = to_arrow([names[mark] for mark in marks]).cast(pa.string())
+    labels = from_strings([names[mark] for mark in marks]).cast(pa.string())
     return table.set_column(table.column_names.index("label"), "label", labels)
 
 
@@ -149,7 +148,9 @@ def _with_groups(batches: Iterable[pa.Table], groups: list[Any], rows: int) -> I
         raise InputError(f"{rows} labels but {len(groups)} groups")
     names = ("" if group is None else str(group) for group in groups)
     for table in batches:
-        yield table.append_column("group", to_arrow([next(names, "") for _ in range(len(table))]))
+        yield table.append_column(
+            "group", from_strings([next(names, "") for _ in range(len(table))])
+        )
 
 
 def _indices(labels: list[Any], classes: list[Any], source: str) -> np.ndarray:

@@ -8,11 +8,16 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 NUMBERS_PER_THREAD = 4 << 20
+
+# glibc keeps freed memory up to twice the largest block that it has seen freed, if under 32 MB.
+# Show it one, or each batch's arrays would go back to the system and be faulted in again.
+np.empty(31 << 20, np.uint8)
 
 
 def thread_count() -> int:

@@ -13,13 +13,7 @@ from torchmedieval.parallel import thread_count
 
 BATCH_BYTES, SMALLEST_BATCH_BYTES = 4 << 20, 256 << 10
 ROW_BYTES = 16  # even an empty text takes some room
-
-
-def to_arrow(texts: Sequence[str]) -> pa.Array:
-    try:
-        return from_strings(texts)
-    except UnicodeEncodeError:  # half of a surrogate pair
-        return from_strings([text.encode(errors="replace").decode() for text in texts])
+FEW_TEXTS, SAMPLE_STEP = 5000, 17  # a prime, so as not to fall in with a pattern among the texts
 
 
 def utf8_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,13 +58,19 @@ def as_batches(inputs: Any, numeric_columns: Sequence[str] = ()) -> Iterator[pa.
             return
         inputs = list(inputs)
     try:
-        slices = (
-            [slice(1)] if len(inputs) == 1 else _for_threads(np.fromiter(map(len, inputs), int))
-        )
-        yield from (pa.Table.from_arrays([to_arrow(inputs[rows])], ["text"]) for rows in slices)
+        for rows in _list_slices(inputs):
+            yield pa.Table.from_arrays([from_strings(inputs[rows])], ["text"])
     except TypeError:
         row, value = next(pair for pair in enumerate(inputs) if not isinstance(pair[1], str))
         raise InputError(f"text {row} is {value!r:.40}, not a string") from None
+
+
+def _list_slices(texts: Sequence[str]) -> list[slice]:
+    """The threads wait while the texts are measured, so of many a sample is enough."""
+    if len(texts) == 1:
+        return [slice(1)]
+    step = SAMPLE_STEP if len(texts) > FEW_TEXTS else 1
+    return _for_threads(np.fromiter(map(len, texts[::step]), int).repeat(step)[: len(texts)])
 
 
 def _for_threads(sizes: np.ndarray) -> list[slice]:

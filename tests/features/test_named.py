@@ -12,18 +12,18 @@ from torchmedieval.config_file import load_config
 from torchmedieval.errors import InputError
 from torchmedieval.features import named
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.texts import to_arrow
+from torchmedieval.formats.arrays import from_strings
 
 
 def values(texts, **feature):
     featuriser = Featuriser(FeatureConfig({"feature": NamedFeature(**feature)}))
-    return featuriser.transform(pa.table({"text": to_arrow(texts)}))[0][:, 0].tolist()
+    return featuriser.transform(pa.table({"text": from_strings(texts)}))[0][:, 0].tolist()
 
 
 def test_the_posts_features_count_whole_words_in_any_case():
     texts = ["SUSO, _yuso_ y suso; susodicho", "Fútbol, fu\u0301tbol e internet", ""]
     featuriser = Featuriser(load_config("post").features)
-    x, n_words = featuriser.transform(pa.table({"text": to_arrow(texts)}))
+    x, n_words = featuriser.transform(pa.table({"text": from_strings(texts)}))
     assert x.tolist() == [[3, 0], [0, 1], [0, 0]]
     assert n_words.tolist() == [5, 4, 0]
 
@@ -74,7 +74,7 @@ def test_words_that_share_a_slot_of_the_memory_keep_their_own_matches(monkeypatc
 
     def check(seed):
         words = np.random.default_rng(seed).integers(30, size=20).astype(str).tolist()
-        counts = features.count(features.scan(to_arrow(words)))
+        counts = features.count(features.scan(from_strings(words)))
         return counts.tolist() == [[d in word for d in "0123456789"] for word in words]
 
     with ThreadPoolExecutor(4) as pool:
@@ -83,7 +83,7 @@ def test_words_that_share_a_slot_of_the_memory_keep_their_own_matches(monkeypatc
 
 def test_a_table_of_counts_gives_what_its_texts_would():
     featuriser = Featuriser(FeatureConfig({"ca": NamedFeature(["ca"], measure="log_rate")}))
-    from_text, _ = featuriser.transform(pa.table({"text": to_arrow(["ca non ca es"])}))
+    from_text, _ = featuriser.transform(pa.table({"text": from_strings(["ca non ca es"])}))
     from_counts, _ = featuriser.transform(pa.table({"ca": [2.0], "n_words": [4.0]}))
     assert from_text == from_counts
     with pytest.raises(InputError, match="negative"):

@@ -1,5 +1,6 @@
 import unicodedata
 from dataclasses import replace
+from itertools import chain, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -14,8 +15,8 @@ from torchmedieval.features.bags import Bags
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.ngrams import ngram_alphabet
 from torchmedieval.features.scanner import scan
+from torchmedieval.formats.arrays import from_strings
 from torchmedieval.model import LogisticRegression
-from torchmedieval.texts import to_arrow
 
 SMALL = NgramConfig(bits=8, passage_words=5)
 CONFIGS = st.sampled_from(
@@ -38,7 +39,7 @@ TEXTS = st.lists(
 
 
 def matrix(texts, config=SMALL):
-    table = pa.table({"text": to_arrow(texts)})
+    table = pa.table({"text": from_strings(texts)})
     return Featuriser(FeatureConfig(ngrams=config)).transform(table)[0]
 
 
@@ -47,7 +48,7 @@ def dense(texts, config=SMALL):
 
 
 def words(text, config=SMALL):
-    tokens = scan(to_arrow([text]), ngram_alphabet(config))
+    tokens = scan(from_strings([text]), ngram_alphabet(config))
     return [tokens.vocabulary()[index] for index in tokens.ids]
 
 
@@ -63,18 +64,40 @@ def test_rows_match_the_reference_on_any_unicode(texts, config):
 def test_every_character_is_read_as_the_reference_reads_it():
     assigned = [c for c in map(chr, range(0x20000)) if unicodedata.category(c) not in ("Cs", "Cn")]
     text = "".join(f"n{character}a " for character in assigned)
-    found = scan(to_arrow([text]), ngram_alphabet(SMALL))
+    found = scan(from_strings([text]), ngram_alphabet(SMALL))
     expected = [reference.word_hash(token) for token in reference.tokens(text, SMALL)]
     assert found.hashes[found.ids].tolist() == expected
 
 
 @given(TEXTS, CONFIGS)
 def test_a_span_holds_its_token(texts, config):
-    found = scan(to_arrow(texts), ngram_alphabet(config), spans=True)
+    found = scan(from_strings(texts), ngram_alphabet(config), spans=True)
     owners = [texts[row] for row in np.repeat(range(len(texts)), np.diff(found.offsets))]
     for text, (start, end), word in zip(owners, found.spans, found.ids, strict=True):
         inside = reference.tokens(text.encode()[start:end].decode(), replace(config, numbers=True))
         assert found.hashes[word] in map(reference.word_hash, inside)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_long_texts_and_words_are_read_whole_across_runs_and_lanes(seed):
+    random = np.random.default_rng(seed)
+    letters = [*"aaanncv1ñÉ,\u0303⁗ß한"][: 7 + 2 * seed]
+    lengths = [*random.choice([1, 2, 5, 15, 16, 17, 31, 33, 63, 64, 65], 2500), 300, 20_000, 3]
+    pieces = ["".join(random.choice(letters, length)) for length in lengths]
+    cuts = [0, *sorted(random.integers(len(pieces), size=5)), len(pieces)]
+    texts = ["", *(" ".join(pieces[start:stop]) for start, stop in pairwise(cuts)), "", ""]
+    found = scan(from_strings(texts), ngram_alphabet(SMALL), spans=True)
+    expected = [reference.tokens(text, SMALL) for text in texts]
+    assert np.diff(found.offsets).tolist() == list(map(len, expected))
+    assert found.hashes[found.ids].tolist() == list(map(reference.word_hash, chain(*expected)))
+    assert len(set(found.hashes)) == len(found.hashes)
+    for text, end in zip(texts, found.offsets[1:], strict=True):
+        assert not text or found.spans[end - 1, 1] == len(text.encode())
+    short = " ".join(pieces[-40:])
+    row = np.zeros(1 << SMALL.bits)
+    for column, value in reference.row(short, SMALL).items():
+        row[column] = value
+    np.testing.assert_allclose(dense([short])[0], row, atol=1e-4)
 
 
 def test_the_tokenizer_and_hash_are_frozen():

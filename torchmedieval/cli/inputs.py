@@ -60,7 +60,7 @@ def read_inputs(
     """The records that the paths or `--text` give, with the columns that the features need."""
     import pyarrow as pa
 
-    from torchmedieval.texts import to_arrow
+    from torchmedieval.formats.arrays import from_strings
 
     if bool(options.text) == bool(options.paths):
         raise InputError("give either paths (- for standard input) or --text")
@@ -70,7 +70,9 @@ def read_inputs(
             if len(options.text) == 1
             else [f"text:{n + 1}" for n in range(len(options.text))]
         )
-        return iter([pa.Table.from_arrays([to_arrow(ids), to_arrow(options.text)], ["id", "text"])])
+        return iter(
+            [pa.Table.from_arrays([from_strings(ids), from_strings(options.text)], ["id", "text"])]
+        )
 
     from torchmedieval.formats import read_records
     from torchmedieval.loading import columns_for

@@ -13,8 +13,9 @@ from torchmedieval.features.matrix import NgramMatrix
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.features.scaling import dense_part
 from torchmedieval.features.scanner import Tokens, scan
+from torchmedieval.formats.arrays import from_strings
 from torchmedieval.scorer import Scorer
-from torchmedieval.texts import to_arrow, utf8_buffers
+from torchmedieval.texts import utf8_buffers
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Breakdown:
         dense = dense_part(x)
         del x  # of a book, it is large
         self.values = np.zeros((len(table), 0)) if dense is None else dense.numpy()
-        texts = table["text"] if "text" in table.column_names else to_arrow([""] * len(table))
+        texts = table["text"] if "text" in table.column_names else from_strings([""] * len(table))
         self.data, self.bounds = utf8_buffers(texts)
 
         named = self._placed(featuriser.named.scan(texts, spans=True)) if featuriser.named else None
@@ -60,7 +61,7 @@ class Breakdown:
             self.token_value = passages.words.values * np.repeat(self.heat / per_text, per_text)
         else:
             self.tokens = named or scan(
-                to_arrow([""] * len(table)), ngram_alphabet(NgramConfig()), spans=True
+                from_strings([""] * len(table)), ngram_alphabet(NgramConfig()), spans=True
             )
         assert self.tokens.spans is not None
         self.spans = self.tokens.spans  # [tokens, 2] into `data`

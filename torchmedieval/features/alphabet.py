@@ -12,6 +12,7 @@ ACCENTS = range(0x300, 0x370)
 CODES_PER_BYTE = 2  # no character unfolds into more, which bounds the scanner's buffers
 AND_SIGNS = "&⁊"
 FOREIGN_LETTER = ord("□")
+LAST_PLAIN = 0x7F  # a plain byte is an ASCII character that stands for one ASCII code
 PAGE = 128  # characters are described a page at a time, when first met
 INVISIBLE = {*map(chr, range(0xFE00, 0xFE10)), *map(chr, range(0xE0100, 0xE01F0))}
 
@@ -50,9 +51,11 @@ class Alphabet:
         self._pool_size = 1
         self._lock = threading.Lock()
         self.describe_page(0)
-        ascii_codes = [self._codes(chr(byte)) for byte in range(128)]
-        self.simple = np.full(256, -1, np.int32)  # the code of each byte that has exactly one
-        self.simple[:128] = [codes[0] if len(codes) == 1 else -1 for codes in ascii_codes]
+        plain = np.full(256, LAST_PLAIN + 1, np.uint16)
+        for byte in range(LAST_PLAIN + 1):
+            if len(codes := self._codes(chr(byte))) == 1 and codes[0] <= LAST_PLAIN:
+                plain[byte] = codes[0]
+        self.pairs = (plain[:, None] << 8 | plain).ravel()  # the same for two bytes at once
 
     def describe_page(self, page: int) -> None:
         with self._lock:

@@ -9,8 +9,10 @@ from numpy import uint64 as u64
 from torch import Tensor
 
 from torchmedieval.features.jit import kernel
+from torchmedieval.features.lanes import prefetch
 
 WIDEST_UNROLLED = 8
+AHEAD = u64(256)  # entries; a hashed column is anywhere in memory, so it is sent for early
 
 
 @dataclass(frozen=True)
@@ -56,12 +58,14 @@ def _fixed_width(dense: np.ndarray) -> tuple[int, ...]:
 @kernel
 def _gather(columns: Any, offsets: Any, values: Any, dense: Any, fixed: Any) -> Any:
     width, flat = u64(len(fixed) or dense.shape[1]), dense.ravel()
+    last = u64(len(columns) - 1)
     product = np.empty((len(values), dense.shape[1]), np.float32)
     sums = np.empty(width)  # float64, since a book is one row of millions of terms
     for row in range(len(values)):
         for k in range(width):
             sums[k] = 0
         for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
+            prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
             start = u64(columns[entry]) * width
             for k in range(width):
                 sums[k] += flat[start + k]
@@ -73,11 +77,13 @@ def _gather(columns: Any, offsets: Any, values: Any, dense: Any, fixed: Any) -> 
 @kernel
 def _scatter(columns: Any, offsets: Any, values: Any, dense: Any, total: Any, fixed: Any) -> None:
     width, flat = u64(len(fixed) or dense.shape[1]), total.ravel()
+    last = u64(len(columns) - 1)
     terms = np.empty(width, np.float32)
     for row in range(len(values)):
         for k in range(width):
             terms[k] = dense[row, k] * values[row]
         for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
+            prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
             start = u64(columns[entry]) * width
             for k in range(width):
                 flat[start + k] += terms[k]

@@ -13,7 +13,7 @@ import numba
 SHARED_CODE = zlib.crc32(
     b"".join(
         Path(__file__).with_name(f"{name}.py").read_bytes()
-        for name in ("alphabet", "lanes", "vocabulary")
+        for name in ("alphabet", "lanes", "tokeniser", "vocabulary")
     )
 )
 

@@ -15,7 +15,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.alphabet import shared_alphabet
 from torchmedieval.features.bags import Bags
 from torchmedieval.features.scanner import Tokens, scan
-from torchmedieval.texts import to_arrow
+from torchmedieval.formats.arrays import from_strings
 
 RATE_PER = 1000  # words
 MEMORY_BITS = 20  # a million words are remembered, each in the slot that its hash begins with
@@ -37,7 +37,7 @@ class NamedFeatures:
             if feature.pattern:
                 self.patterns.append((column, *_compile(feature.pattern)))
             for entry in feature.words:
-                tokens = self.scan(to_arrow([entry]))
+                tokens = self.scan(from_strings([entry]))
                 words = tuple(np.array(tokens.vocabulary())[tokens.ids].tolist())
                 if not words:
                     raise InputError(f"features.named.{name}: {entry!r} holds no word")

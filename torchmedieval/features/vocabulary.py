@@ -7,7 +7,7 @@ import numpy as np
 from numpy import uint64 as u64
 
 from torchmedieval.features.jit import kernel
-from torchmedieval.features.lanes import LANES, dot_lanes
+from torchmedieval.features.lanes import LANES, dot_lanes, prefetch
 
 MULTIPLIER = u64(0x9E3779B97F4A7C15)  # 2⁶⁴ / golden ratio: the top bits of a product mix well
 WORD_SEED = u64(0x243F6A8885A308D3)
@@ -60,22 +60,21 @@ def larger_table(keys: Any, n_words: int, expected: int) -> Any:
 
 @kernel
 def look_up(
-    letters: Any, ends: Any, ids: Any, table: Any, shift: Any, keys: Any, n_words: int
+    letters: Any, edges: Any, ids: Any, table: Any, shift: Any, keys: Any, n_words: int
 ) -> Any:
     """Write each token's word into `ids`. Return the tokens that bring a new word."""
     tokens = range(u64(len(ids)))
     own_keys, doubtful = np.empty(len(ids), u64), np.empty(len(ids), u64)
     for token in tokens:
-        start, stop = ends[token], ends[token + u64(1)]
+        start, stop = edges[u64(2) * token], edges[u64(2) * token + u64(1)]
         if stop - start <= u64(LANES):
             own_keys[token] = dot_lanes(letters, start, KEY_FACTORS, (stop - start) * u64(LANES))
         else:
             own_keys[token] = word_hash(letters, start, stop)
-    for token in tokens:  # in a loop this short, many slots are fetched from memory at once
-        ids[token] = table[own_keys[token] >> shift]
+        prefetch(table, own_keys[token] >> shift)
     n_doubtful, n_new = u64(0), u64(0)
     for token in tokens:
-        doubtful[n_doubtful] = token
+        ids[token], doubtful[n_doubtful] = table[own_keys[token] >> shift], token
         n_doubtful += u64(keys[ids[token]] != own_keys[token])
     for token in doubtful[:n_doubtful]:
         key = own_keys[token]

@@ -4,17 +4,19 @@
 installed, which costs more than reading most files.
 """
 
-from collections.abc import Sequence
+import io
+from collections.abc import Iterable
+from itertools import chain, repeat
 
 import numpy as np
 import pyarrow as pa
 
 
-def from_strings(values: Sequence[str]) -> pa.Array:
-    encoded = list(map(str.encode, values))
-    offsets = np.zeros(len(encoded) + 1, np.int64)
-    np.cumsum(np.fromiter(map(len, encoded), np.int64, len(encoded)), out=offsets[1:])
-    return from_utf8(b"".join(encoded), offsets)
+def from_strings(values: Iterable[str]) -> pa.Array:
+    """Half of a surrogate pair becomes a question mark."""
+    data, encoded = io.BytesIO(), map(str.encode, values, repeat("utf-8"), repeat("replace"))
+    offsets = np.fromiter(chain([0], map(data.write, encoded)), np.int64).cumsum()
+    return from_utf8(data.getvalue(), offsets)
 
 
 def from_utf8(data: bytes | np.ndarray, offsets: np.ndarray) -> pa.Array:

@@ -7,9 +7,9 @@ import pyarrow as pa
 import torch
 
 from torchmedieval.examples import Examples, collect
+from torchmedieval.formats.arrays import from_strings
 from torchmedieval.loss import CrossEntropy
 from torchmedieval.scorer import Scores, Temperature
-from torchmedieval.texts import to_arrow
 
 MOST_ROWS = 100_000  # plenty for two numbers
 LINE_WORDS = (2, 3, 4, 6, 8, 11, 16, 23, 32)
@@ -79,7 +79,7 @@ def lines_from(examples: Examples, most: int, seed: int) -> Examples:
 
 def rewritten(examples: Examples, change: Callable[[str], str]) -> Examples:
     def rewrite(table: pa.Table) -> pa.Table:
-        texts = to_arrow([change(text) for text in table["text"].to_pylist()])
+        texts = from_strings([change(text) for text in table["text"].to_pylist()])
         return table.set_column(table.column_names.index("text"), "text", texts)
 
     return collect(map(rewrite, examples.batches()), lambda: (examples.y, examples.classes))
