@@ -13,7 +13,7 @@ from torchmedieval.formats.arrays import from_numpy
 from torchmedieval.shelf import Shelf
 from torchmedieval.texts import batch_slices, row_sizes, utf8_buffers
 
-LARGEST_PILE_BYTES = 16 << 20
+PILE_BYTES = 1 << 20, 16 << 20  # least and most
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Examples:
         slices = batch_slices(self.sizes) if slices is None else slices
         sizes = np.array([self.sizes[rows].sum() for rows in slices], np.int64)
         # Each pile visits every shelved table, so a larger set takes larger piles.
-        pile_bytes = int(np.clip(sizes.sum() // 16, 1, LARGEST_PILE_BYTES))
+        pile_bytes = int(np.clip(sizes.sum() // 16, *PILE_BYTES))
         for pile in batch_slices(sizes, pile_bytes):
             start = slices[pile][0].start
             table = self[start : slices[pile][-1].stop].table()

@@ -18,7 +18,7 @@ from torchmedieval.features.scaling import ColumnStatistics, Scaling, choose_sca
 from torchmedieval.labels import class_index
 from torchmedieval.loss import CrossEntropy, Penalty
 from torchmedieval.model import LogisticRegression
-from torchmedieval.network import ModuleFactory, build_model, input_layer
+from torchmedieval.network import ModuleFactory, build_model, input_layer, seeded
 from torchmedieval.parallel import ordered_map, torch_threads
 from torchmedieval.scorer import Scorer, Scores
 from torchmedieval.shelf import Shelf
@@ -100,7 +100,9 @@ def fit(
     to_optimum = is_linear and data.featuriser.ngrams is None
     dtype = torch.float64 if to_optimum else torch.float32
     model.to(device, dtype)
-    loader = make_loader(BlockDataset(data.blocks, scaling, device, dtype), config.seed)
+    loader = make_loader(
+        BlockDataset(data.blocks, scaling.hashed_on(device), device, dtype), config.seed
+    )
     cross_entropy = CrossEntropy(class_weights(data.examples, config).to(device, dtype))
     n_rows, (alpha,) = int(data.statistics.class_rows.sum()), config.penalty.alphas
     units = scaling.units.to(device) if is_linear and scaling.units is not None else None
@@ -123,8 +125,7 @@ def fit(
 
     numbers_per_step = max(parameter.numel() for parameter in model.parameters())
     numbers_per_step *= 1 if data.featuriser.ngrams else n_rows
-    with torch_threads(numbers_per_step), torch.enable_grad(), torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.seed)  # for a user's dropout
+    with torch_threads(numbers_per_step), torch.enable_grad(), seeded(config.seed, device):
         progress = train(model, loader, cross_entropy, penalty, optimizer, stop_rule, report)
         if not all(parameter.abs().max() < LARGEST_WEIGHT for parameter in model.parameters()):
             raise diverged(optimizer)

@@ -1,6 +1,7 @@
 """The next step: learned embeddings, and a hidden layer, under the same logistic regression."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import nn
@@ -28,6 +29,16 @@ class Network(nn.Sequential):
         self.append(LogisticRegression(width, n_classes))
 
 
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Draw from this seed, and leave the caller's random numbers as they were."""
+    gpus = [torch.empty(0, device=device).get_device()] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        for generator in torch.default_generator, *(torch.cuda.default_generators[n] for n in gpus):
+            generator.manual_seed(seed)
+        yield
+
+
 def build_model(
     n_features: int,
     n_classes: int,
@@ -37,8 +48,7 @@ def build_model(
 ) -> nn.Module:
     if module is None and not (config.embedding or config.hidden):
         return LogisticRegression(n_features, n_classes)
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
+    with seeded(seed):
         n_logits = 1 if n_classes == 2 else n_classes
         model = module(n_features, n_logits) if module else Network(n_features, n_classes, config)
     for layer in model.modules():

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.features import reference
 from torchmedieval.config import FeatureConfig, NgramConfig
-from torchmedieval.features.bags import Bags
+from torchmedieval.features.bags import DeviceBags
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.ngrams import ngram_alphabet
 from torchmedieval.features.scanner import scan
@@ -175,7 +175,9 @@ def test_the_linear_layer_treats_the_factored_matrix_as_a_dense_one(n_classes):
 
 def test_the_product_for_other_devices_agrees_with_the_kernels():
     x, weights = matrix(["el rey e el conde, e la reyna", "", "hoy no"]), torch.randn(256, 3)
-    on_device = x.times(weights, Bags.times_on_device)
+    parts = {name: getattr(x, name) for name in ("words", "spelling", "bigrams")}
+    moved = replace(x, **{name: DeviceBags.of(bags, "cpu") for name, bags in parts.items()})
+    on_device = moved.times(weights)
     np.testing.assert_allclose(on_device, x.times(weights.numpy()), atol=1e-5)
 
 

@@ -12,6 +12,7 @@ from torchmedieval.features.jit import kernel
 from torchmedieval.features.lanes import prefetch
 
 WIDEST_UNROLLED = 8
+CACHED_NUMBERS = 1 << 18
 AHEAD = u64(256)  # entries; a hashed column is anywhere in memory, so it is sent for early
 
 
@@ -40,14 +41,26 @@ class Bags:
         _scatter(self.columns, self.offsets, self.values, dense, total, _fixed_width(dense))
         return total
 
-    def times_on_device(self, dense: Tensor) -> Tensor:
-        """`times` by torch's own operator, for weights that are not on the CPU."""
-        columns, offsets, values = (
-            torch.as_tensor(array, device=dense.device)
-            for array in (self.columns.astype(np.int64), self.offsets[:-1], self.values)
-        )
-        sums = torch.nn.functional.embedding_bag(columns, dense, offsets, mode="sum")
-        return sums * values[:, None]
+
+@dataclass(frozen=True)
+class DeviceBags:
+    """`Bags` that stay on a GPU, where torch's own operator multiplies them."""
+
+    columns: Tensor
+    offsets: Tensor
+    values: Tensor
+
+    @staticmethod
+    def of(bags: Bags, device: torch.device) -> "DeviceBags":
+        arrays = bags.columns.view(np.int32), bags.offsets[:-1].astype(np.int32), bags.values
+        return DeviceBags(*(torch.from_numpy(array).to(device) for array in arrays))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def times(self, dense: Tensor) -> Tensor:
+        sums = torch.nn.functional.embedding_bag(self.columns, dense, self.offsets, mode="sum")
+        return sums * self.values[:, None]
 
 
 def _fixed_width(dense: np.ndarray) -> tuple[int, ...]:
@@ -58,14 +71,15 @@ def _fixed_width(dense: np.ndarray) -> tuple[int, ...]:
 @kernel
 def _gather(columns: Any, offsets: Any, values: Any, dense: Any, fixed: Any) -> Any:
     width, flat = u64(len(fixed) or dense.shape[1]), dense.ravel()
-    last = u64(len(columns) - 1)
+    last, is_far = u64(len(columns) - 1), len(flat) > CACHED_NUMBERS
     product = np.empty((len(values), dense.shape[1]), np.float32)
     sums = np.empty(width)  # float64, since a book is one row of millions of terms
     for row in range(len(values)):
         for k in range(width):
             sums[k] = 0
         for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
-            prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
+            if is_far:
+                prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
             start = u64(columns[entry]) * width
             for k in range(width):
                 sums[k] += flat[start + k]
@@ -77,13 +91,14 @@ def _gather(columns: Any, offsets: Any, values: Any, dense: Any, fixed: Any) -> 
 @kernel
 def _scatter(columns: Any, offsets: Any, values: Any, dense: Any, total: Any, fixed: Any) -> None:
     width, flat = u64(len(fixed) or dense.shape[1]), total.ravel()
-    last = u64(len(columns) - 1)
+    last, is_far = u64(len(columns) - 1), len(flat) > CACHED_NUMBERS
     terms = np.empty(width, np.float32)
     for row in range(len(values)):
         for k in range(width):
             terms[k] = dense[row, k] * values[row]
         for entry in range(u64(offsets[row]), u64(offsets[row + 1])):
-            prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
+            if is_far:
+                prefetch(flat, u64(columns[min(entry + AHEAD, last)]) * width)
             start = u64(columns[entry]) * width
             for k in range(width):
                 flat[start + k] += terms[k]

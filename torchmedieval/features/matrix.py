@@ -4,7 +4,6 @@ Words repeat, so character n-grams are never expanded token by token. X = D·S +
 rows by distinct words, S is distinct words by columns, and B holds the word pairs.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmedieval.features.bags import Bags
+from torchmedieval.features.bags import Bags, DeviceBags
 
 
 class UsedColumns:
@@ -75,10 +74,10 @@ class NgramMatrix:
             self.words.unweighted(), self.spelling.unweighted(), bigrams, self.n_columns
         )
 
-    def times(self, weights: Any, product: Callable[[Bags, Any], Any] = Bags.times) -> Any:
+    def times(self, weights: Any) -> Any:
         """X·w = D·(S·w) + B·w: [columns, k] to [rows, k]."""
-        logits = product(self.words, product(self.spelling, weights))
-        return logits if self.bigrams is None else logits + product(self.bigrams, weights)
+        logits = self.words.times(self.spelling.times(weights))
+        return logits if self.bigrams is None else logits + self.bigrams.times(weights)
 
     def add_transposed(self, rows: np.ndarray, total: np.ndarray) -> np.ndarray:
         """total += Xᵀ·rows: [rows, k] into [columns, k]."""
@@ -86,9 +85,14 @@ class NgramMatrix:
         self.spelling.add_transposed(self.words.add_transposed(rows, by_word), total)
         return total if self.bigrams is None else self.bigrams.add_transposed(rows, total)
 
-    def to(self, *where: Any) -> "NgramMatrix":
-        tensors = {name: getattr(self, name) for name in ("dense", "scale", "head_start")}
-        return replace(self, **{n: t.to(*where) for n, t in tensors.items() if t is not None})
+    def to(self, device: torch.device, dtype: torch.dtype) -> "NgramMatrix":
+        moved: dict[str, Any] = {}
+        for name, part in vars(self).items():
+            if isinstance(part, Tensor):
+                moved[name] = part.to(device, dtype)
+            elif isinstance(part, Bags) and device.type != "cpu":
+                moved[name] = DeviceBags.of(part, device)
+        return replace(self, **moved)
 
     def linear(self, weight: Tensor, bias: Tensor | None = None) -> Tensor:
         n_features = self.n_columns + (0 if self.dense is None else self.dense.shape[1])
@@ -100,7 +104,7 @@ class NgramMatrix:
             terms.append(self.dense.to(named.dtype) @ named.t())
         if weight.is_cpu:
             return sum(terms, _Product.apply(weight.t(), self))
-        return sum(terms, self.times(self.scaled(weight.t()).contiguous(), Bags.times_on_device))
+        return sum(terms, self.times(self.scaled(weight.t()).contiguous()))
 
     def scaled(self, weights: Tensor) -> Tensor:
         return weights if self.scale is None else weights * self.scale

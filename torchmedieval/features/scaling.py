@@ -38,8 +38,9 @@ class ColumnStatistics:
                 np.eye(n_classes, dtype=np.float32)[y.numpy()], self.counts
             )
         if (dense := dense_part(x)) is not None:
-            self.means.append(dense.mean(0))
-            self.variances.append(dense.var(0, correction=0))
+            # Not by torch, whose threads would compete with those that make the features.
+            self.means.append(torch.from_numpy(dense.numpy().mean(0)))
+            self.variances.append(torch.from_numpy(dense.numpy().var(0)))
             self.block_rows.append(len(dense))
 
     def mean_and_variance(self) -> tuple[Tensor, Tensor]:
@@ -86,6 +87,10 @@ class Scaling:
         """For a model with no known layer to fold the scales into."""
         ones = torch.ones(len(self.hashed), 1)
         return Scaling(self.centre * 0, torch.ones_like(self.spread), ones, self.used)
+
+    def hashed_on(self, device: torch.device) -> "Scaling":
+        """So that all blocks share one copy there."""
+        return replace(self, hashed=self.hashed.to(device))
 
     @property
     def units(self) -> Tensor | None:
