@@ -77,7 +77,8 @@ def make_blocks(
 def as_one_block(blocks: Shelf) -> Shelf:
     """For full-batch training, which takes dense features only."""
     parts, whole = list(blocks), Shelf()
-    whole.append(Block(torch.cat([p.x for p in parts]), torch.cat([p.y for p in parts])), size=0)
+    x = torch.cat([p.x.t() for p in parts], dim=1).t()  # column by column is faster to multiply
+    whole.append(Block(x, torch.cat([p.y for p in parts])), size=0)
     return whole
 
 

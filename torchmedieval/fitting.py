@@ -109,8 +109,8 @@ def fit(
     penalty = Penalty(config.penalty.kind, alpha / n_rows, units)
 
     settings, rule_type = config.optimizer, ToOptimum if to_optimum else ForEpochs
-    rate = settings.lr or dict(rule_type.RATES)[settings.name]
-    optimizer = make_optimizer(model, settings.name, rate, rule_type.MOMENTUM)
+    rate, momentum = dict(rule_type.RATE_AND_MOMENTUM)[settings.name]
+    optimizer = make_optimizer(model, settings.name, settings.lr or rate, momentum)
     snapshot = partial(as_scorer, model, scaling, data, config)
     if to_optimum:
         stop_rule: StopRule = ToOptimum(settings, model, optimizer, penalty)

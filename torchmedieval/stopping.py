@@ -15,14 +15,13 @@ from torchmedieval.loss import Penalty
 class ToOptimum:
     """For named features: step on the full batch until the gradient vanishes."""
 
-    RATES = (("adam", 0.5), ("sgd", 4.0))
-    MOMENTUM = 0.95
+    RATE_AND_MOMENTUM = (("adam", (0.5, 0.9)), ("sgd", (4.0, 0.95)))
 
     def __init__(
         self, config: OptimizerConfig, model: nn.Module, optimizer: Optimizer, penalty: Penalty
     ) -> None:
         self.config, self.model, self.penalty = config, model, penalty
-        self.gradient, self.epochs = inf, None
+        self.gradient, self.epochs, self.settings = inf, None, optimizer.param_groups[0]
         # At a fixed rate Adam can circle the optimum for ever.
         self.schedule = ReduceLROnPlateau(optimizer, factor=0.5, patience=200)
 
@@ -34,6 +33,9 @@ class ToOptimum:
     def after_epoch(self, epoch: int) -> str | None:
         if self.gradient < self.config.tolerance:
             return "optimum"
+        if epoch == 400 and self.config.name == "adam":
+            # Most fits are over by now. The rest lie in a narrow valley, where momentum pays.
+            self.settings["betas"] = (0.95, self.settings["betas"][1])
         for weight in self.model.parameters():
             # Softmax ignores a shift common to all classes, which L2 alone is slow to remove.
             if weight.ndim > 1 and len(weight) > 1 and self.penalty.kind != "l1":
@@ -48,8 +50,7 @@ class ForEpochs:
     if the validation loss no longer falls, and go back to the best epoch's weights.
     """
 
-    RATES = (("adam", 0.05), ("sgd", 20.0))
-    MOMENTUM = 0.9
+    RATE_AND_MOMENTUM = (("adam", (0.05, 0.9)), ("sgd", (20.0, 0.9)))
 
     def __init__(
         self,
