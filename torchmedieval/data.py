@@ -68,7 +68,9 @@ def make_blocks(
         return Block(x, torch.from_numpy(shuffled.y[rows][text_of_row].astype(np.int64)))
 
     blocks, statistics = Shelf(), ColumnStatistics(len(examples.classes))
-    for block in ordered_map(featurise, zip(shuffled.batches(slices), slices, strict=True)):
+    columns = [c for c in examples.column_names if c in ("text", *featuriser.numeric_columns)]
+    tables = shuffled.batches(slices, columns)
+    for block in ordered_map(featurise, zip(tables, slices, strict=True)):
         statistics.add(block.x, block.y)
         blocks.append(block, block.x.nbytes)
     return blocks, statistics

@@ -51,7 +51,9 @@ class Examples:
             parts.append(part.take(from_numpy(wanted)))
         return pa.concat_tables(parts).take(from_numpy(np.argsort(order)))
 
-    def batches(self, slices: Sequence[slice] | None = None) -> Iterator[pa.Table]:
+    def batches(
+        self, slices: Sequence[slice] | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[pa.Table]:
         """Consecutive slices of these rows as tables, without holding them all in memory."""
         slices = batch_slices(self.sizes) if slices is None else slices
         sizes = np.array([self.sizes[rows].sum() for rows in slices], np.int64)
@@ -59,7 +61,7 @@ class Examples:
         pile_bytes = int(np.clip(sizes.sum() // 16, *PILE_BYTES))
         for pile in batch_slices(sizes, pile_bytes):
             start = slices[pile][0].start
-            table = self[start : slices[pile][-1].stop].table()
+            table = self[start : slices[pile][-1].stop].table(columns)
             yield from (table[rows.start - start : rows.stop - start] for rows in slices[pile])
 
     def hashes(self, column: str) -> np.ndarray:
