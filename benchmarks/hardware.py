@@ -35,6 +35,7 @@ def by_cores(train: pa.Table) -> Iterator[list[str]]:
     texts = [text for seed in range(10) for text in with_new_words(train["text"].to_pylist(), seed)]
     arrow, allowed = pa.array(texts, pa.large_string()), sorted(os.sched_getaffinity(0))
     bundled, labels = torchmedieval.load(), train["label"].to_pylist()
+    torchmedieval.TextClassifier().fit(train["text"], labels).predict(arrow)  # compiles, imports
     for count in [2**power for power in range(len(allowed).bit_length())]:
         os.sched_setaffinity(0, allowed[:count])  # new threads inherit it
         scoring = [best_of(partial(bundled.decision_function, x), 5)[0] for x in (texts, arrow)]

@@ -14,9 +14,10 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.labels import as_list
 from torchmedieval.network import ModuleFactory
+from torchmedieval.parallel import ordered_map
 from torchmedieval.scorer import Scorer, Scores
 from torchmedieval.storage import load_model, save_model
-from torchmedieval.texts import as_batches
+from torchmedieval.texts import as_batches, plan_batches
 
 if TYPE_CHECKING:
     from torchmedieval.explanation.text import Explanation
@@ -171,7 +172,10 @@ class TextClassifier:
 
     def _scores(self, texts: Any) -> Scores:
         scorer = self._scorer
-        return scorer.score_all(as_batches(texts, scorer.featuriser.numeric_columns))
+        batch, slices = plan_batches(texts, scorer.featuriser.numeric_columns)
+        # Each thread encodes its own batch: a further thread for that would hog the GIL.
+        parts = ordered_map(lambda rows: scorer.score(batch(rows)), slices)
+        return Scores.join(parts, scorer.n_logits)
 
     def _resolved_config(self) -> Config:
         from torchmedieval.config_file import load_config, make_config

@@ -52,8 +52,8 @@ class Penalty:
     @torch.no_grad()
     def shrink(self, weight: Tensor, step_size: Tensor | float) -> None:
         """L1's soft-threshold step: move each weight toward zero, and stop there."""
-        threshold = torch.as_tensor(step_size * self.l1_slope, dtype=weight.dtype)
-        weight -= weight.clamp(-threshold, threshold)
+        threshold = step_size * self.l1_slope
+        weight -= weight.clamp(-threshold, threshold)  # type: ignore[arg-type]
 
     @torch.no_grad()
     def largest_gradient(self, parameter: Tensor) -> float:

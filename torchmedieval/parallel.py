@@ -1,11 +1,15 @@
 """Work on several cores. The kernels release the GIL, so threads are enough."""
 
+import math
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 from itertools import chain, islice
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -14,6 +18,7 @@ import torch
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 NUMBERS_PER_THREAD = 4 << 20
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
 # glibc keeps freed memory up to twice the largest block that it has seen freed, if under 32 MB.
 # Show it one, or each batch's arrays would go back to the system and be faulted in again.
@@ -23,7 +28,17 @@ np.empty(31 << 20, np.uint8)
 def thread_count() -> int:
     """The cores that this process may use, or fewer if OMP_NUM_THREADS or torch says so."""
     allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(allowed or 1, torch.get_num_threads())
+    return min(allowed or 1, torch.get_num_threads(), _quota())
+
+
+@cache
+def _quota() -> int:
+    """A container may see all the machine's cores, and be allowed the time of a few."""
+    try:
+        time, period = CPU_QUOTA.read_text().split()
+        return math.ceil(int(time) / int(period))
+    except (OSError, ValueError):  # not in a container, or "max"
+        return sys.maxsize
 
 
 @contextmanager
@@ -34,7 +49,7 @@ def torch_threads(numbers: int) -> Iterator[None]:
     loop of short operations several times slower than one thread alone.
     """
     before = torch.get_num_threads()
-    torch.set_num_threads(max(min(before, numbers // NUMBERS_PER_THREAD), 1))
+    torch.set_num_threads(max(min(thread_count(), numbers // NUMBERS_PER_THREAD), 1))
     try:
         yield
     finally:

@@ -1,6 +1,6 @@
 """Texts as the fast path wants them: UTF-8 bytes in an Arrow array, a few megabytes at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -49,28 +49,40 @@ def as_batches(inputs: Any, numeric_columns: Sequence[str] = ()) -> Iterator[pa.
 
     A data frame may hold the model's `numeric_columns` beside its texts, or in their place.
     """
+    return map(*plan_batches(inputs, numeric_columns))
+
+
+def plan_batches(
+    inputs: Any, numeric_columns: Sequence[str] = ()
+) -> tuple[Callable[[slice], pa.Table], list[slice]]:
+    """How to make a batch of some rows, on any thread; and the rows of each batch."""
     if isinstance(inputs, str | bytes):
         raise InputError("expected a sequence of texts, got one string: pass [text]")
     if not isinstance(inputs, list | tuple):
         table = _as_table(inputs, numeric_columns)
         if table is not None:
-            yield from (table[rows] for rows in _for_threads(row_sizes(table)))
-            return
+            return table.__getitem__, _for_threads(row_sizes(table))
         inputs = list(inputs)
+
+    def encode(rows: slice) -> pa.Table:
+        try:
+            return pa.Table.from_arrays([from_strings(inputs[rows])], ["text"])
+        except TypeError:
+            raise _not_a_string(inputs) from None
+
+    if len(inputs) == 1:
+        return encode, [slice(1)]
+    step = SAMPLE_STEP if len(inputs) > FEW_TEXTS else 1  # to measure all would hold up the threads
     try:
-        for rows in _list_slices(inputs):
-            yield pa.Table.from_arrays([from_strings(inputs[rows])], ["text"])
+        sizes = np.fromiter(map(len, inputs[::step]), int)
     except TypeError:
-        row, value = next(pair for pair in enumerate(inputs) if not isinstance(pair[1], str))
-        raise InputError(f"text {row} is {value!r:.40}, not a string") from None
+        raise _not_a_string(inputs) from None
+    return encode, _for_threads(sizes.repeat(step)[: len(inputs)])
 
 
-def _list_slices(texts: Sequence[str]) -> list[slice]:
-    """The threads wait while the texts are measured, so of many a sample is enough."""
-    if len(texts) == 1:
-        return [slice(1)]
-    step = SAMPLE_STEP if len(texts) > FEW_TEXTS else 1
-    return _for_threads(np.fromiter(map(len, texts[::step]), int).repeat(step)[: len(texts)])
+def _not_a_string(values: Sequence[Any]) -> InputError:
+    row, value = next(pair for pair in enumerate(values) if not isinstance(pair[1], str))
+    return InputError(f"text {row} is {value!r:.40}, not a string")
 
 
 def _for_threads(sizes: np.ndarray) -> list[slice]:

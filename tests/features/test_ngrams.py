@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from tests.features import reference
 from torchmedieval.config import FeatureConfig, NgramConfig
-from torchmedieval.features.bags import DeviceBags
+from torchmedieval.features.device_bags import DeviceBags
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.ngrams import ngram_alphabet
 from torchmedieval.features.scanner import scan
@@ -173,12 +173,14 @@ def test_the_linear_layer_treats_the_factored_matrix_as_a_dense_one(n_classes):
     torch.testing.assert_close(*results)
 
 
-def test_the_product_for_other_devices_agrees_with_the_kernels():
-    x, weights = matrix(["el rey e el conde, e la reyna", "", "hoy no"]), torch.randn(256, 3)
+@pytest.mark.parametrize("repeats", [1, 400])
+def test_the_product_for_other_devices_agrees_with_the_kernels(repeats):
+    x = matrix(["", "el rey e el conde, e la reyna " * repeats, "", "", "hoy no", ""])
+    weights = torch.randn(256, 3, generator=torch.Generator().manual_seed(0))
     parts = {name: getattr(x, name) for name in ("words", "spelling", "bigrams")}
-    moved = replace(x, **{name: DeviceBags.of(bags, "cpu") for name, bags in parts.items()})
+    moved = replace(x, **{name: DeviceBags(bags, "cpu") for name, bags in parts.items()})
     on_device = moved.times(weights)
-    np.testing.assert_allclose(on_device, x.times(weights.numpy()), atol=1e-5)
+    np.testing.assert_allclose(on_device, x.times(weights.numpy()), atol=1e-4)
 
 
 def test_a_layer_of_the_wrong_size_is_refused():

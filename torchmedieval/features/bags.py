@@ -4,9 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy import uint64 as u64
-from torch import Tensor
 
 from torchmedieval.features.jit import kernel
 from torchmedieval.features.lanes import prefetch
@@ -40,27 +38,6 @@ class Bags:
         dense = np.ascontiguousarray(dense)
         _scatter(self.columns, self.offsets, self.values, dense, total, _fixed_width(dense))
         return total
-
-
-@dataclass(frozen=True)
-class DeviceBags:
-    """`Bags` that stay on a GPU, where torch's own operator multiplies them."""
-
-    columns: Tensor
-    offsets: Tensor
-    values: Tensor
-
-    @staticmethod
-    def of(bags: Bags, device: torch.device) -> "DeviceBags":
-        arrays = bags.columns.view(np.int32), bags.offsets[:-1].astype(np.int32), bags.values
-        return DeviceBags(*(torch.from_numpy(array).to(device) for array in arrays))
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def times(self, dense: Tensor) -> Tensor:
-        sums = torch.nn.functional.embedding_bag(self.columns, dense, self.offsets, mode="sum")
-        return sums * self.values[:, None]
 
 
 def _fixed_width(dense: np.ndarray) -> tuple[int, ...]:

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmedieval.features.bags import Bags, DeviceBags
+from torchmedieval.features.bags import Bags
+from torchmedieval.features.device_bags import DeviceBags
 
 
 class UsedColumns:
@@ -91,7 +92,7 @@ class NgramMatrix:
             if isinstance(part, Tensor):
                 moved[name] = part.to(device, dtype)
             elif isinstance(part, Bags) and device.type != "cpu":
-                moved[name] = DeviceBags.of(part, device)
+                moved[name] = DeviceBags(part, device)
         return replace(self, **moved)
 
     def linear(self, weight: Tensor, bias: Tensor | None = None) -> Tensor:
