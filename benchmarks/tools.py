@@ -177,12 +177,10 @@ OURS = "torchmedieval"
 VW, FASTTEXT, SKLEARN = "Vowpal Wabbit", "fastText", "scikit-learn"
 RECIPES = ["ngrams", "medieval"]
 SPELLINGS = [  # each with its bits
-    (16, {"characters": None, "bigrams": False}),
     (18, {"characters": None, "bigrams": False}),
     (18, {"characters": None}),
     (20, {"characters": None}),
     (18, {"characters": [3, 4], "bigrams": False}),
-    (16, {}),
     (18, {}),
     (20, {}),
 ]
@@ -208,7 +206,7 @@ TOOLS = {
         prepare_vw,
         train_vw,
         predict_vw,
-        starts=[VW_START | change for change in ({}, {"bits": 16}, {"update": "--sgd"}, VW_RICH)],
+        starts=[VW_START, VW_START | {"update": "--sgd"}, VW_START | VW_RICH],
         axes={
             "features": ["", "--ngram 2", AFFIXES, f"--ngram 2 {AFFIXES}", f"--ngram 3 {AFFIXES}"],
             "punctuation": [False, True],
@@ -216,7 +214,7 @@ TOOLS = {
             "loss": ["logistic", "hinge", "squared"],
             "passes": [1, 2, 4, 8, 16],
             "update": ["", "--sgd", "--ftrl --ftrl_alpha 0.1", "--coin"],
-            "bits": [16, 18, 20, 22, 24],
+            "bits": [18, 20, 22, 24],
         },
     ),
     FASTTEXT: Tool(

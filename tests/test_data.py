@@ -69,7 +69,10 @@ def test_spilling_to_disk_changes_no_weight(monkeypatch):
     data = labelled_texts(900)
     in_memory = weights(*data)
     monkeypatch.setattr(shelf, "MEMORY_BYTES", 0)
+    spilled, spill = [], shelf.Shelf._spill
+    monkeypatch.setattr(shelf.Shelf, "_spill", lambda *both: spilled.append(spill(*both)))
     assert torch.equal(weights(*data), in_memory)
+    assert spilled
 
 
 def test_the_seed_fixes_the_weights_whatever_the_threads():

@@ -67,7 +67,9 @@ def make_blocks(
         x, text_of_row = featuriser.training_rows(table)
         return Block(x, torch.from_numpy(shuffled.y[rows][text_of_row].astype(np.int64)))
 
-    blocks, statistics = Shelf(), ColumnStatistics(len(examples.classes))
+    # Whoever holds much text in memory has some more to spare for its features.
+    room = 3 * int(examples.sizes.sum()) // 2 if examples.shelf.in_memory else 0
+    blocks, statistics = Shelf(room), ColumnStatistics(len(examples.classes))
     columns = [c for c in examples.column_names if c in ("text", *featuriser.numeric_columns)]
     tables = shuffled.batches(slices, columns)
     for block in ordered_map(featurise, zip(tables, slices, strict=True)):

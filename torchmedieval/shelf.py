@@ -12,9 +12,9 @@ MEMORY_BYTES = 240 << 20
 
 
 class Shelf:
-    def __init__(self) -> None:
+    def __init__(self, least_room: int = 0) -> None:
         self._items: list[Any] = []
-        self._room, self._on_disk = MEMORY_BYTES, 0
+        self._room, self._on_disk = max(MEMORY_BYTES, least_room), 0
         self._folder: tempfile.TemporaryDirectory[str] | None = None  # removed with the shelf
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 import json
 
+import pyarrow as pa
 import pytest
 
 from tests.made_up import labelled_texts
@@ -8,7 +9,7 @@ from torchmedieval import TextClassifier
 pytest.importorskip("vowpalwabbit")
 pytest.importorskip("fasttext")
 
-from benchmarks import compare, corpora, results, scoring, search, tools, workloads
+from benchmarks import compare, corpora, hardware, results, scoring, search, tools, workloads
 from benchmarks.clock import Time
 
 
@@ -96,3 +97,10 @@ def test_scoring_and_workloads_run(tmp_path, monkeypatch):
     places = {name: str(tmp_path / "small" / file) for name, file in workloads.FILES.items()}
     places |= {"model": model, "out": str(tmp_path / "out")}
     assert workloads.measure("explain(), one long text", places)["peak_mb"] > 0
+
+
+def test_the_hardware_benchmark_compares_two_devices(monkeypatch):
+    monkeypatch.setattr(hardware, "MODELS", {"n-grams": hardware.MODELS["n-grams"]})
+    monkeypatch.setattr(hardware, "best_of", compare.timed)
+    table = pa.Table.from_pylist(records(2000, ("old", "new", "latin")))
+    assert [row[-2:] for row in hardware.by_device(table, table, "cpu")] == [["0", "0 of 2,000"]]
