@@ -3,8 +3,7 @@
     python -m benchmarks.scoring CORPUS.jsonl.gz --out DIR [--model medieval]
 
 The peers are trained on the corpus. Each round scores a new copy of it, in which one word in
-twenty is new unless `--as-it-is` is given; the best round counts.
-The peers' cleaning is not charged.
+twenty is new; the best round counts. The peers' cleaning is not charged.
 """
 
 import argparse
@@ -48,9 +47,7 @@ def on_each_core(score: Callable[[Path], object], shards: list[Path]) -> None:
             raise RuntimeError("a peer failed to score its shard")
 
 
-def throughput(
-    classifier: Any, rows: Rows, work: Path, rounds: int, as_it_is: bool = False
-) -> dict[str, Time]:
+def throughput(classifier: Any, rows: Rows, work: Path, rounds: int) -> dict[str, Time]:
     vw = tools.train_vw(tools.prepare_vw(rows, tools.VW_START, work / "vw"), tools.VW_START, rows)
     vw[0].finish()
     fasttext = tools.train_fasttext(
@@ -62,11 +59,8 @@ def throughput(
     }
     times: dict[str, list[Time]] = {}
     for seed in range(rounds):
-        if as_it_is:
-            texts = other = [text.encode().decode() for text in rows.texts]
-        else:
-            texts, other = (with_new_words(rows.texts, each) for each in (seed, rounds + seed))
-        new, arrow = replace(rows, texts=texts), pa.array([t.encode() for t in other], pa.string())
+        new = replace(rows, texts=with_new_words(rows.texts, seed))
+        arrow = pa.array(with_new_words(rows.texts, rounds + seed))
         calls = {
             name: partial(classifier.predict_proba, texts)
             for name, texts in zip(OURS, (new.texts, arrow), strict=True)
@@ -147,7 +141,6 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--out", type=Path, required=True)
     parser.add_argument("--model", default="medieval")
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--as-it-is", action="store_true", help="make no words new")
     options = parser.parse_args(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
     rows, classifier = (
@@ -157,8 +150,7 @@ def main(arguments: list[str]) -> None:
     classifier.predict(["non sabe"])
     results: dict[str, Any] = {"mb": rows.megabytes, "latency": latency(classifier, rows)}
     with tempfile.TemporaryDirectory(dir=options.out) as work:
-        settings = Path(work), options.rounds, options.as_it_is
-        results["throughput"] = throughput(classifier, rows, *settings)
+        results["throughput"] = throughput(classifier, rows, Path(work), options.rounds)
     results["start_up"] = start_up(options.model, options.rounds)
     (options.out / "scoring.json").write_text(json.dumps(results, indent=1))
     (options.out / "scoring.md").write_text(report(results), "utf-8")

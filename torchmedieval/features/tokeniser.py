@@ -11,7 +11,7 @@ from numpy import uint64 as u64
 
 from torchmedieval.features.alphabet import ACCENTS, LAST_PLAIN, PAGE, PUNCTUATION, SPACE
 from torchmedieval.features.jit import kernel
-from torchmedieval.features.lanes import LANES, copy_lanes, count_bits, lanes_above
+from torchmedieval.features.lanes import LANES, copy_lanes, count_bits, lanes_above, prefetch
 
 FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 BLOCK = 64  # letters, a bit for each
@@ -100,6 +100,7 @@ def tokenise(
         origin, stop, n_marks = bounds[row], u64(min(bounds[row + 1], len(data))), 0
         start = end = end + ONE
         while at < stop:
+            prefetch(data, at + u64(len(data)))  # the next run
             copy_lanes(letters, end, plain, at)
             special = lanes_above(plain, at, LAST_PLAIN)
             if special == 0 and stop - at >= u64(LANES) and places is None:
