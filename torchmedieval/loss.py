@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -52,8 +53,8 @@ class Penalty:
     @torch.no_grad()
     def shrink(self, weight: Tensor, step_size: Tensor | float) -> None:
         """L1's soft-threshold step: move each weight toward zero, and stop there."""
-        threshold = step_size * self.l1_slope
-        weight -= weight.clamp(-threshold, threshold)  # type: ignore[arg-type]
+        threshold: Any = step_size * self.l1_slope
+        weight -= weight.clamp(-threshold, threshold)
 
     @torch.no_grad()
     def largest_gradient(self, parameter: Tensor) -> float:
