@@ -14,7 +14,6 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.labels import as_list
 from torchmedieval.network import ModuleFactory
-from torchmedieval.parallel import ordered_map
 from torchmedieval.scorer import Scorer, Scores
 from torchmedieval.storage import load_model, save_model
 from torchmedieval.texts import as_batches, plan_batches
@@ -174,8 +173,7 @@ class TextClassifier:
         scorer = self._scorer
         batch, slices = plan_batches(texts, scorer.featuriser.numeric_columns)
         # Each thread encodes its own batch: a further thread for that would hog the GIL.
-        parts = ordered_map(lambda rows: scorer.score(batch(rows)), slices)
-        return Scores.join(parts, scorer.n_logits)
+        return scorer.score_all(slices, batch)
 
     def _resolved_config(self) -> Config:
         from torchmedieval.config_file import load_config, make_config

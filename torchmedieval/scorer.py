@@ -1,9 +1,9 @@
 """A trained model with all that it needs to score texts. Every command gets its logits here."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import log
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 import pyarrow as pa
@@ -77,9 +77,12 @@ class Scorer:
         """One batch of records, on this thread."""
         return self.score_features(*self.featuriser.transform(table))
 
-    def score_all(self, tables: Iterable[pa.Table]) -> Scores:
-        """Many batches, on all cores."""
-        return Scores.join(ordered_map(self.score, tables), self.n_logits)
+    def score_all(
+        self, batches: Iterable[Any], as_table: Callable[[Any], pa.Table] = lambda table: table
+    ) -> Scores:
+        """Many batches, on all cores. `as_table` runs on the thread that scores the batch."""
+        parts = ordered_map(lambda batch: self.score(as_table(batch)), batches)
+        return Scores.join(parts, self.n_logits)
 
     def score_features(self, x: Matrix, n_words: np.ndarray) -> Scores:
         with torch.no_grad():
