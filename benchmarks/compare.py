@@ -21,12 +21,12 @@ from benchmarks.clock import TORCHMEDIEVAL, best_of, cores, timed, timed_command
 from benchmarks.results import draw, matches, report
 from benchmarks.search import Trial, describe, kept, search
 from benchmarks.tools import OURS, TOOLS, Rows, Setting, our_overrides
-from torchmedieval.config import DataConfig, FeatureConfig
+from torchmedieval.config.settings import DataConfig, FeatureConfig
 from torchmedieval.data import split, without_repeats
+from torchmedieval.datasets.loading import examples_from_files
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.errors import InputError
-from torchmedieval.examples import Examples
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.loading import examples_from_files
 
 
 def read(path: str, data: DataConfig, classes: np.ndarray | None = None) -> Examples:

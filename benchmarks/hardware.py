@@ -19,7 +19,7 @@ import pyarrow.json
 import torchmedieval
 from benchmarks.clock import best_of, markdown
 from benchmarks.corpora import with_new_words
-from torchmedieval.config_file import load_config
+from torchmedieval.config.loading import load_config
 
 MODELS = {  # a config, its overrides, and the label
     "n-grams": ("ngrams", {}, "label"),

@@ -28,7 +28,7 @@ from benchmarks.clock import TORCHMEDIEVAL, Time, cores, markdown, timed, timed_
 from benchmarks.compare import as_rows, read
 from benchmarks.corpora import with_new_words
 from benchmarks.tools import Rows
-from torchmedieval.config import DataConfig
+from torchmedieval.config.settings import DataConfig
 
 # The number of epochs makes no difference to the speed of scoring.
 SUBWORDS = tools.FASTTEXT_START | {"wordNgrams": 2, "subwords": "2-5", "epoch": 1}

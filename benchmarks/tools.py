@@ -167,7 +167,7 @@ def our_overrides(setting: Setting) -> dict[str, Any]:
 
 def train_ours(texts: pa.Array, setting: Setting, rows: Rows) -> Any:
     from torchmedieval import TextClassifier
-    from torchmedieval.config_file import load_config
+    from torchmedieval.config.loading import load_config
 
     config = load_config(setting["config"], our_overrides(setting))
     return TextClassifier(config).fit(texts, rows.y)

@@ -4,8 +4,8 @@ import json
 
 import numpy as np
 
-from torchmedieval.config_file import make_config
-from torchmedieval.run import run
+from torchmedieval.config.loading import make_config
+from torchmedieval.training.run import run
 
 COMMON = "el la de que rey casa tierra agua día mano por con"
 OWN = {

@@ -61,7 +61,7 @@ def test_three_classes():
 
 
 def test_many_classes_share_out_the_commonest_columns(monkeypatch):
-    monkeypatch.setattr("torchmedieval.features.scaling.MOST_WEIGHTS", 2**17)
+    monkeypatch.setattr("torchmedieval.training.scaling.MOST_WEIGHTS", 2**17)
     texts = [f"word{row % 64} and {row * 7919}" for row in range(640)]
     labels = [row % 64 for row in range(640)]
     classifier = TextClassifier({"features": {"ngrams": {"bits": 12}}}).fit(texts, labels)

@@ -8,7 +8,7 @@ from pytest import approx
 from sklearn.linear_model import LogisticRegression
 
 from torchmedieval import InputError, TextClassifier
-from torchmedieval.config_file import data_path, load_config
+from torchmedieval.config.loading import data_path, load_config
 
 
 def fit_table(x, y, settings=None, **shortcuts):

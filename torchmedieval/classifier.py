@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from torchmedieval.config import Config, DataConfig
+from torchmedieval.config.settings import Config, DataConfig
+from torchmedieval.datasets.classes import as_list
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Extractor, Featuriser
-from torchmedieval.labels import as_list
-from torchmedieval.network import ModuleFactory
-from torchmedieval.scorer import Scorer, Scores
-from torchmedieval.storage import load_model, save_model
-from torchmedieval.texts import as_batches, plan_batches
+from torchmedieval.formats.texts import as_batches, plan_batches
+from torchmedieval.inference.network import ModuleFactory
+from torchmedieval.inference.storage import load_model, save_model
+from torchmedieval.inference.trained import Scorer, Scores
 
 if TYPE_CHECKING:
     from torchmedieval.explanation.text import Explanation
@@ -77,9 +77,9 @@ class TextClassifier:
         Rows are held out first only to make a choice: among a list of α, or of a temperature,
         a threshold or the number of epochs. Rows with the same value in `groups` stay together.
         """
-        from torchmedieval.fitting import load_base
-        from torchmedieval.loading import examples_from_memory
-        from torchmedieval.selection.search import choices, select
+        from torchmedieval.datasets.loading import examples_from_memory
+        from torchmedieval.training.fitting import load_base
+        from torchmedieval.training.search import choices, select
 
         config = self._resolved_config()
         base = load_base(config)
@@ -176,7 +176,7 @@ class TextClassifier:
         return scorer.score_all(slices, batch)
 
     def _resolved_config(self) -> Config:
-        from torchmedieval.config_file import load_config, make_config
+        from torchmedieval.config.loading import load_config, make_config
 
         overrides: dict[str, Any] = {}
         for name, key in SETTINGS.items():

@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from torchmedieval.examples import Examples
+from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.spilling import Shelf
 from torchmedieval.features.featuriser import Featuriser, Matrix
-from torchmedieval.features.scaling import ColumnStatistics, Scaling
-from torchmedieval.parallel import ordered_map
-from torchmedieval.shelf import Shelf
-from torchmedieval.texts import ROW_BYTES, batch_slices
+from torchmedieval.formats.texts import ROW_BYTES, batch_slices
+from torchmedieval.system.parallel import ordered_map
+from torchmedieval.training.scaling import ColumnStatistics, Scaling
 
 BLOCKS_PER_EPOCH = 40
 SMALLEST_BLOCK_ROWS = 16

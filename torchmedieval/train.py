@@ -9,7 +9,7 @@ from torch.utils.data import DataLoader
 
 from torchmedieval.errors import InputError
 from torchmedieval.loss import CrossEntropy, Penalty
-from torchmedieval.stopping import StopRule
+from torchmedieval.training.stopping import StopRule
 
 DIVERGED = 1000.0  # a loss that no sound run comes near: it starts at log(classes)
 

@@ -11,8 +11,8 @@ import pytest
 from tests.made_up import HOSTILE, columns, rows, train, write
 from torchmedieval import load
 from torchmedieval.cli import execute
-from torchmedieval.config_file import data_path, load_config
-from torchmedieval.run import run
+from torchmedieval.config.loading import data_path, load_config
+from torchmedieval.training.run import run
 
 TEST = rows(120, noise=0.7, seed=1)
 

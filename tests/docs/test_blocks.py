@@ -12,7 +12,7 @@ import pytest
 
 from tests.docs.pages import MARKERS, PAGES, blocks, read
 from torchmedieval.cli import COMMANDS, execute
-from torchmedieval.config_file import load_config
+from torchmedieval.config.loading import load_config
 
 DOWNLOADS = bool(os.environ.get("TORCHMEDIEVAL_TEST_DOWNLOADS"))
 TRANSLATIONS = {"docs/tutorial.es.md": "docs/tutorial.md"}

@@ -11,8 +11,8 @@ import pytest
 
 from tests.docs.pages import prose, section, table_rows
 from torchmedieval.cli import COMMANDS, execute
-from torchmedieval.config import Config, FeatureConfig, NamedFeature, NgramConfig
-from torchmedieval.config_file import BUNDLED, load_config, parse_value, setting_names
+from torchmedieval.config.loading import BUNDLED, load_config, parse_value, setting_names
+from torchmedieval.config.settings import Config, FeatureConfig, NamedFeature, NgramConfig
 
 PAGE = "docs/configuration.md"
 SETTINGS = table_rows(prose(PAGE).split("\n## Settings\n")[1].split("\n## ")[0])

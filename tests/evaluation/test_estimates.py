@@ -4,11 +4,11 @@ import statsmodels.api as sm
 from scipy.optimize import linprog
 
 from tests.made_up import train
-from torchmedieval.config_file import load_config
+from torchmedieval.config.loading import load_config
 from torchmedieval.evaluation.estimates import standardise
 from torchmedieval.evaluation.separation import is_separated
 from torchmedieval.reports.summary import print_summary
-from torchmedieval.run import run
+from torchmedieval.training.run import run
 
 
 def fitted(tmp_path, x, y, settings=None, groups=None):

@@ -7,10 +7,10 @@ from scipy import stats
 from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
 
+from torchmedieval.datasets.rows import collect
 from torchmedieval.evaluation.bootstrap import intervals, paired_test
 from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
-from torchmedieval.examples import collect
-from torchmedieval.scorer import Scores
+from torchmedieval.inference.trained import Scores
 
 RATES = ("precision", "recall", "f_score")
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tests.made_up import COMMON, OWN, columns, rows
 from torchmedieval import InputError, TextClassifier
-from torchmedieval.scorer import Temperature
+from torchmedieval.inference.trained import Temperature
 
 NAMED = {
     "yu_su": {"words": ["yuso", "suso"]},
@@ -74,7 +74,7 @@ def test_a_pair_is_halved_but_not_across_passages():
 
 def test_only_the_lightest_words_are_forgotten(monkeypatch):
     from torchmedieval.explanation import top_words
-    from torchmedieval.texts import as_batches
+    from torchmedieval.formats.texts import as_batches
 
     scorer, texts = model("ngrams").scorer_, columns(rows(40, seed=1))[0]
     batches = [*as_batches(texts[:20]), *as_batches(texts[20:])]
@@ -111,7 +111,7 @@ def test_top_words_are_named_although_features_are_hashed(classes):
 
 def test_top_words_are_the_mean_of_the_explanations_over_any_batches():
     from torchmedieval.explanation.top_words import top_words
-    from torchmedieval.texts import as_batches
+    from torchmedieval.formats.texts import as_batches
 
     classifier, texts = model("ngrams"), columns(rows(20, seed=1))[0]
     batches = [*as_batches(texts[:7]), *as_batches([""]), *as_batches(texts[7:])]

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from torchmedieval.config import FeatureConfig, NamedFeature
-from torchmedieval.config_file import load_config
+from torchmedieval.config.loading import load_config
+from torchmedieval.config.settings import FeatureConfig, NamedFeature
 from torchmedieval.errors import InputError
 from torchmedieval.features import named
 from torchmedieval.features.featuriser import Featuriser

@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.features import reference
-from torchmedieval.config import FeatureConfig, NgramConfig
+from torchmedieval.config.settings import FeatureConfig, NgramConfig
 from torchmedieval.features.device_bags import DeviceBags
 from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.ngrams import ngram_alphabet
-from torchmedieval.features.scanner import scan
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.model import LogisticRegression
 

@@ -6,8 +6,8 @@ from scipy.special import softmax
 
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.rule import make_rule
-from torchmedieval.scorer import Scores
-from torchmedieval.storage import load_model
+from torchmedieval.inference.storage import load_model
+from torchmedieval.inference.trained import Scores
 
 
 def keeps(scorer, labels, logits, keep=True, n_words=5):

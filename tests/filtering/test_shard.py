@@ -12,8 +12,8 @@ import pytest
 
 import torchmedieval
 from tests.filtering.shards import as_lines, contents, read, records, unpacked, write
-from torchmedieval import parallel
 from torchmedieval.cli import execute
+from torchmedieval.system import parallel
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
 SUFFIXES = ["jsonl", "jsonl.gz", "jsonl.zst", "jsonl.bz2", "parquet"]

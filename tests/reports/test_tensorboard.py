@@ -8,8 +8,8 @@ from urllib.request import ProxyHandler, build_opener
 
 import pytest
 
-from torchmedieval.config_file import load_config
-from torchmedieval.run import run
+from torchmedieval.config.loading import load_config
+from torchmedieval.training.run import run
 
 NAMES = ("post", "l1", "l2")
 

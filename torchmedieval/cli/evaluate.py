@@ -25,14 +25,14 @@ def run(options: argparse.Namespace) -> int:
     if not 0 < options.beta <= 1000:
         raise InputError("--beta must be above 0, and at most 1000")
 
-    from torchmedieval.config import DataConfig
+    from torchmedieval.config.settings import DataConfig
+    from torchmedieval.datasets.loading import examples_from_files
+    from torchmedieval.evaluation.baseline import find_rival
     from torchmedieval.evaluation.bootstrap import intervals, paired_test
     from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
-    from torchmedieval.evaluation.rival import find_rival
     from torchmedieval.evaluation.slices import LENGTH, slices
-    from torchmedieval.loading import examples_from_files
+    from torchmedieval.inference.storage import load_model
     from torchmedieval.reports.terminal import print_evaluation
-    from torchmedieval.storage import load_model
 
     scorer, set_aside = load_model(options.model), SetAside()
     rival = find_rival(options.against, scorer) if options.against else None

@@ -18,9 +18,9 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.explanation.shares import check_explainable
     from torchmedieval.explanation.text import explain
     from torchmedieval.explanation.top_words import top_words
+    from torchmedieval.inference.storage import load_model
     from torchmedieval.reports import explained
     from torchmedieval.reports.pages import save_page
-    from torchmedieval.storage import load_model
 
     scorer, set_aside = load_model(options.model), SetAside()
     check_explainable(scorer)

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from torchmedieval.config_file import load_config
+    from torchmedieval.config.loading import load_config
 
     config = load_config(options.config)
     if options.out.exists():
@@ -30,8 +30,8 @@ def run(options: argparse.Namespace) -> int:
 
     import numpy as np
 
-    from torchmedieval.config import LENGTH_COLUMN
-    from torchmedieval.count_table import count_table
+    from torchmedieval.config.settings import LENGTH_COLUMN
+    from torchmedieval.datasets.count_table import count_table
     from torchmedieval.reports.rows import write_rows
 
     set_aside = SetAside()

@@ -74,7 +74,7 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.filtering.job import make_job
     from torchmedieval.filtering.run import filter_shards, make_plan, started
     from torchmedieval.filtering.summary import Report
-    from torchmedieval.parallel import thread_count
+    from torchmedieval.system.parallel import thread_count
 
     labels = options.keep or (), options.drop or ()
     columns = options.text_column, options.id_column

@@ -74,7 +74,7 @@ def read_inputs(
             [pa.Table.from_arrays([from_strings(ids), from_strings(options.text)], ["id", "text"])]
         )
 
+    from torchmedieval.datasets.loading import columns_for
     from torchmedieval.formats import read_records
-    from torchmedieval.loading import columns_for
 
     return read_records(options.paths, columns_for(featuriser, input_columns(options)), set_aside)

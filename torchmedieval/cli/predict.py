@@ -23,9 +23,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from torchmedieval.parallel import ordered_map
+    from torchmedieval.inference.storage import load_model
     from torchmedieval.reports.rows import Columns, passage_columns, prediction_columns, write_rows
-    from torchmedieval.storage import load_model
+    from torchmedieval.system.parallel import ordered_map
 
     scorer, set_aside = load_model(options.model), SetAside()
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from torchmedieval.cli.inputs import SetAside
-from torchmedieval.config_file import load_config, parse_value, setting_names
+from torchmedieval.config.loading import load_config, parse_value, setting_names
 
 SEVERAL_PATHS = ("data.train", "data.validation", "data.test")
 ALIASES = {  # as the other commands spell them
@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
     config = load_config(options.config, overrides)
 
     from torchmedieval.reports.summary import print_summary
-    from torchmedieval.run import run
+    from torchmedieval.training.run import run
 
     set_aside = SetAside()
     print_summary(run(config, options.out, Path(options.config).stem, set_aside))

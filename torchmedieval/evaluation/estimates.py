@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
-from torchmedieval.config import Config
+from torchmedieval.config.settings import Config
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.evaluation.metrics import finite, log_probabilities
 from torchmedieval.evaluation.separation import is_separated, separating_features
-from torchmedieval.examples import Examples
-from torchmedieval.fitting import HeldOut
-from torchmedieval.scorer import Scorer
+from torchmedieval.inference.trained import Scorer
+from torchmedieval.training.fitting import HeldOut
 
 FEWEST_GROUPS = 10  # with fewer, clustered errors are far too small
 MOST_WEIGHTS = 1000

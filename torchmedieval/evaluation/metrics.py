@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.evaluation.ranking import f_score, rank
-from torchmedieval.examples import Examples
-from torchmedieval.scorer import Scorer, Scores
+from torchmedieval.inference.trained import Scorer, Scores
 
 CALIBRATION_BINS = 10
 EXCERPT = 300  # characters

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.errors import InputError
-from torchmedieval.examples import Examples
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.features.scaling import dense_part
-from torchmedieval.parallel import ordered_map
+from torchmedieval.system.parallel import ordered_map
+from torchmedieval.training.scaling import dense_part
 
 COMPARISONS = {
     ">=": operator.ge,

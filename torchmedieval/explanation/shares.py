@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from torchmedieval.config import NgramConfig
+from torchmedieval.config.settings import NgramConfig
 from torchmedieval.errors import InputError
-from torchmedieval.features.jit import kernel
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.scanner import Tokens, scan
 from torchmedieval.features.matrix import NgramMatrix
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
-from torchmedieval.features.scaling import dense_part
-from torchmedieval.features.scanner import Tokens, scan
 from torchmedieval.formats.arrays import from_strings
-from torchmedieval.scorer import Scorer
-from torchmedieval.texts import utf8_buffers
+from torchmedieval.formats.texts import utf8_buffers
+from torchmedieval.inference.trained import Scorer
+from torchmedieval.training.scaling import dense_part
 
 
 @dataclass(frozen=True)

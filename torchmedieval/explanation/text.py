@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from torchmedieval.explanation.shares import Breakdown
 from torchmedieval.explanation.top_words import Word, WordTotals
-from torchmedieval.features.jit import kernel
-from torchmedieval.passages import cut, score_passages
-from torchmedieval.scorer import Scorer
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.inference.passages import cut, score_passages
+from torchmedieval.inference.trained import Scorer
 
 
 class Token(NamedTuple):

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from torchmedieval.errors import InputError
 from torchmedieval.explanation.shares import Breakdown
-from torchmedieval.features.jit import kernel
-from torchmedieval.parallel import ordered_map
-from torchmedieval.scorer import Scorer
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.inference.trained import Scorer
+from torchmedieval.system.parallel import ordered_map
 
 TOP = 12
 MOST_KEPT = 200_000  # words; past it the lightest are forgotten, so that memory stays flat

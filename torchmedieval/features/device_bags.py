@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from torchmedieval.features.bags import Bags
+from torchmedieval.features.kernels.bags import Bags
 
 LONGEST_BAG = 1024  # one thread adds up a bag, so a book is summed in pieces first
 

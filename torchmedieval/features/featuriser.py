@@ -10,13 +10,13 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from torchmedieval.config import LENGTH_COLUMN, FeatureConfig, NgramConfig
+from torchmedieval.config.settings import LENGTH_COLUMN, FeatureConfig, NgramConfig
 from torchmedieval.errors import InputError
+from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.matrix import NgramMatrix
 from torchmedieval.features.named import NamedFeatures
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.features.pretrained import sentence_embeddings
-from torchmedieval.features.scanner import scan
 
 Matrix = Tensor | NgramMatrix  # what the model takes as x
 Extractor = Callable[[list[str]], Any]  # from texts to an array: [texts, columns]

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchmedieval.features.bags import Bags
 from torchmedieval.features.device_bags import DeviceBags
+from torchmedieval.features.kernels.bags import Bags
 
 
 class UsedColumns:

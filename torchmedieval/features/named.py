@@ -10,11 +10,11 @@ from itertools import compress, count
 import numpy as np
 import pyarrow as pa
 
-from torchmedieval.config import NamedFeature
+from torchmedieval.config.settings import NamedFeature
 from torchmedieval.errors import InputError
 from torchmedieval.features.alphabet import shared_alphabet
-from torchmedieval.features.bags import Bags
-from torchmedieval.features.scanner import Tokens, scan
+from torchmedieval.features.kernels.bags import Bags
+from torchmedieval.features.kernels.scanner import Tokens, scan
 from torchmedieval.formats.arrays import from_strings
 
 RATE_PER = 1000  # words

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from numpy import uint64 as u64
 
-from torchmedieval.config import NgramConfig
+from torchmedieval.config.settings import NgramConfig
 from torchmedieval.features.alphabet import Alphabet, shared_alphabet
-from torchmedieval.features.bags import Bags
-from torchmedieval.features.jit import kernel
-from torchmedieval.features.lanes import LANES, copy_lanes
+from torchmedieval.features.kernels.bags import Bags
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.lanes import LANES, copy_lanes
+from torchmedieval.features.kernels.scanner import Tokens
+from torchmedieval.features.kernels.vocabulary import extend_hash
 from torchmedieval.features.matrix import NgramMatrix
-from torchmedieval.features.scanner import Tokens
-from torchmedieval.features.vocabulary import extend_hash
 
 CHARACTER_SEED = u64(0x13198A2E03707344)
 PAIR_SEED = u64(0xA4093822299F31D0)

@@ -18,7 +18,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.filtering.folder import STATE, Receipt
 from torchmedieval.filtering.places import address, one_line
 from torchmedieval.filtering.run import Plan, filter_shards
-from torchmedieval.parallel import thread_count
+from torchmedieval.system.parallel import thread_count
 
 SECONDS_BETWEEN_LOOKS = 5
 

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from torchmedieval.datasets.loading import columns_for
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.rule import Rule, make_rule
 from torchmedieval.formats import Columns
-from torchmedieval.loading import columns_for
-from torchmedieval.scorer import Scorer
-from torchmedieval.storage import find_model, load_model
+from torchmedieval.inference.storage import find_model, load_model
+from torchmedieval.inference.trained import Scorer
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from math import inf, log
 
 import numpy as np
 
+from torchmedieval.datasets.classes import class_index
 from torchmedieval.errors import InputError
-from torchmedieval.labels import class_index
-from torchmedieval.scorer import Scorer, Scores
+from torchmedieval.inference.trained import Scorer, Scores
 
 
 @dataclass(frozen=True)

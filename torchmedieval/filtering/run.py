@@ -13,7 +13,7 @@ from torchmedieval.filtering.layout import Shard, find_shards, refuse_overlap
 from torchmedieval.filtering.pool import Pool
 from torchmedieval.filtering.shard import Advance, Sieve, recipe
 from torchmedieval.formats import MissingColumn
-from torchmedieval.scorer import Scorer
+from torchmedieval.inference.trained import Scorer
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,8 @@ from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.pool import Pool
 from torchmedieval.filtering.tally import BINS, MOST_NAMED, Tally
 from torchmedieval.formats.streams import display_name
+from torchmedieval.inference.trained import Scorer, Scores
 from torchmedieval.reports.rows import prediction_columns
-from torchmedieval.scorer import Scorer, Scores
 
 Advance = Callable[[Shard, float], None]  # is told what share of a shard has been read
 

@@ -11,9 +11,9 @@ import numpy as np
 from torchmedieval.errors import InputError
 from torchmedieval.filtering import NEEDS_DATATROVE
 from torchmedieval.filtering.rule import make_rule
-from torchmedieval.scorer import Scorer, Scores
-from torchmedieval.storage import find_model, load_model
-from torchmedieval.texts import as_batches
+from torchmedieval.formats.texts import as_batches
+from torchmedieval.inference.storage import find_model, load_model
+from torchmedieval.inference.trained import Scorer, Scores
 
 try:
     from datatrove.data import Document

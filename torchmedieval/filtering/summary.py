@@ -11,8 +11,8 @@ from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.run import Plan
 from torchmedieval.filtering.shard import shown_classes
 from torchmedieval.filtering.tally import BINS, Tally
+from torchmedieval.inference.trained import Scorer
 from torchmedieval.reports.safe import terminal_text
-from torchmedieval.scorer import Scorer
 
 SECONDS_BETWEEN_LINES = 10  # of progress, where stderr is a log
 BAR_WIDTH = 40

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.evaluation.metrics import Predictions
-from torchmedieval.examples import Examples
-from torchmedieval.fitting import HeldOut, Watcher
+from torchmedieval.inference.trained import Scorer
 from torchmedieval.reports.progress import unit
 from torchmedieval.reports.tensorboard import TensorBoard
-from torchmedieval.scorer import Scorer
-from torchmedieval.selection.calibration import rewritten
-from torchmedieval.selection.search import Stage
 from torchmedieval.train import Progress
+from torchmedieval.training.calibration import rewritten
+from torchmedieval.training.fitting import HeldOut, Watcher
+from torchmedieval.training.search import Stage
 
 SAMPLE_ROWS, SAMPLE_BYTES, LONGEST_TEXT = 5000, 2 << 20, 20_000
 SPACING = 1.15  # thousands of full-batch steps would be slow to log, and the late ones are alike

@@ -7,9 +7,9 @@ from markupsafe import escape
 
 from torchmedieval.explanation.text import Explanation, Passage
 from torchmedieval.formats.arrays import from_numpy, from_strings
-from torchmedieval.parallel import ordered_map
+from torchmedieval.formats.texts import utf8_buffers
 from torchmedieval.reports.safe import running_text
-from torchmedieval.texts import utf8_buffers
+from torchmedieval.system.parallel import ordered_map
 
 CHUNK = 1 << 19  # characters at a time
 PASSAGE_END = "</div></div>"

@@ -12,8 +12,8 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
+from torchmedieval.inference.trained import Scorer
 from torchmedieval.reports.safe import terminal_text
-from torchmedieval.scorer import Scorer
 
 # Okabe and Ito's palette. Orange speaks for the positive class, and blue against it.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from torchmedieval.fitting import Watcher
-from torchmedieval.scorer import Scorer
+from torchmedieval.inference.trained import Scorer
 from torchmedieval.train import Progress
+from torchmedieval.training.fitting import Watcher
 
 
 def unit(progress: Progress) -> str:

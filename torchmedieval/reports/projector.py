@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from torchmedieval.examples import Examples
+from torchmedieval.datasets.rows import Examples
+from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
-from torchmedieval.features.scanner import scan
-from torchmedieval.network import input_layer
-from torchmedieval.scorer import Scorer
+from torchmedieval.inference.network import input_layer
+from torchmedieval.inference.trained import Scorer
 
 WORDS = 2000
 SAMPLE_BYTES = 8 << 20

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from torchmedieval.config_file import dump_config
+from torchmedieval.config.loading import dump_config
+from torchmedieval.datasets.rows import Examples
 from torchmedieval.evaluation.metrics import Predictions, surest_mistakes
-from torchmedieval.examples import Examples
 from torchmedieval.explanation.top_words import top_words
 from torchmedieval.reports import plots, summary, tables
 from torchmedieval.reports.history import History, sample
 from torchmedieval.reports.pages import render
 
 if TYPE_CHECKING:
-    from torchmedieval.run import Run
+    from torchmedieval.training.run import Run
 
 MOST_POINTS = 600
 

@@ -11,14 +11,14 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from torchmedieval.passages import cut, score_passages
+from torchmedieval.inference.passages import cut, score_passages
+from torchmedieval.inference.trained import Scorer, Scores
 from torchmedieval.reports.safe import (
     FORMULA,
     UNSAFE_IN_RUNNING_TEXT,
     spreadsheet_text,
     terminal_texts,
 )
-from torchmedieval.scorer import Scorer, Scores
 
 Columns = dict[str, list[Any]]  # one batch of rows
 WIDEST_CELL = 60

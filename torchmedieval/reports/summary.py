@@ -8,7 +8,7 @@ from torchmedieval.reports import tables
 from torchmedieval.reports.terminal import Terminal
 
 if TYPE_CHECKING:
-    from torchmedieval.run import Run
+    from torchmedieval.training.run import Run
 
 STOPS = {
     "optimum": "Stopped after {epoch:,} steps, at the optimum: the gradient is zero.",

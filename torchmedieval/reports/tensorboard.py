@@ -9,11 +9,11 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
-from torchmedieval.config import Config
+from torchmedieval.config.settings import Config
 from torchmedieval.evaluation.metrics import Predictions
+from torchmedieval.inference.trained import Scorer
 from torchmedieval.reports import plots
 from torchmedieval.reports.tables import MOST_CONFUSED
-from torchmedieval.scorer import Scorer
 
 MOST_CURVES = 400  # named weights, times classes
 HISTOGRAM_WEIGHTS = 50_000

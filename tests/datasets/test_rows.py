@@ -1,0 +1,92 @@
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.made_up import labelled_texts
+from torchmedieval import TextClassifier
+from torchmedieval.data import split
+from torchmedieval.datasets import spilling
+from torchmedieval.datasets.rows import collect
+from torchmedieval.formats.texts import batch_slices
+
+
+def examples_of(texts, y, works=None, rows_per_table=7):
+    table = pa.table({"text": pa.array(texts, pa.large_string()), "work": works or texts})
+    tables = [table[start : start + rows_per_table] for start in range(0, len(y), rows_per_table)]
+    examples = collect(tables, lambda: (np.array(y), np.arange(max(y) + 1)))
+    return replace(examples, group_column="work" if works else None)
+
+
+def weights(texts, labels, **settings):
+    return TextClassifier(**settings).fit(texts, labels).scorer_.model.linear.weight
+
+
+@given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 2)), min_size=1), st.integers(0, 9))
+def test_a_split_keeps_groups_whole_and_every_class_in_training(rows, seed):
+    works, y = [f"work{work}" for work, _ in rows], [label for _, label in rows]
+    examples = examples_of([f"text {row}" for row in range(len(rows))], y, works)
+    train, held_out = split(examples, 0.4, seed)
+    assert sorted([*train.rows, *held_out.rows]) == list(range(len(rows)))
+    assert not {works[row] for row in train.rows} & {works[row] for row in held_out.rows}
+    assert set(train.y) == set(y)
+
+
+def test_repeats_stay_together_and_each_class_gives_its_share():
+    texts = [f"text{' ' * (1 + row // 500)}{row % 500}" for row in range(1000)]
+    train, held_out = split(
+        examples_of(texts, [int(row % 500 < 50) for row in range(1000)]), 0.2, 0
+    )
+    assert not set(train.rows % 500) & set(held_out.rows % 500)
+    assert np.bincount(held_out.y).tolist() == [180, 20]
+
+
+def test_a_class_of_a_few_large_groups_is_held_out_too():
+    works, y = [f"work{row // 20}" for row in range(120)], [row // 60 for row in range(120)]
+    _, held_out = split(examples_of([str(row) for row in range(120)], y, works), 0.1, 0)
+    assert np.bincount(held_out.y).tolist() == [20, 20]
+
+
+@pytest.mark.parametrize("memory", [0, 1 << 20])
+def test_rows_come_back_in_the_order_asked(memory, monkeypatch):
+    monkeypatch.setattr(spilling, "MEMORY_BYTES", memory)
+    texts, order = [f"text {row}" for row in range(50)], np.random.default_rng(0).permutation(50)
+    batches = examples_of(texts, [0] * 50)[order].batches([slice(0, 20), slice(20, 50)])
+    assert [t for batch in batches for t in batch["text"].to_pylist()] == [texts[i] for i in order]
+
+
+@given(st.lists(st.integers(0, 5000)), st.integers(1, 9000))
+def test_batches_cover_every_row_once(sizes, size):
+    slices = batch_slices(np.array(sizes, int), size)
+    assert [row for rows in slices for row in range(len(sizes))[rows]] == list(range(len(sizes)))
+    assert all(rows.stop > rows.start for rows in slices)
+
+
+def test_spilling_to_disk_changes_no_weight(monkeypatch):
+    data = labelled_texts(900)
+    in_memory = weights(*data)
+    monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
+    spilled, spill = [], shelf.Shelf._spill
+    monkeypatch.setattr(shelf.Shelf, "_spill", lambda *both: spilled.append(spill(*both)))
+    assert torch.equal(weights(*data), in_memory)
+    assert spilled
+
+
+def test_the_seed_fixes_the_weights_whatever_the_threads():
+    data, threads = labelled_texts(900), torch.get_num_threads()
+    several = weights(*data, seed=3)
+    torch.set_num_threads(1)
+    try:
+        assert torch.equal(weights(*data, seed=3), several)
+        assert not torch.equal(weights(*data, seed=4), several)
+    finally:
+        torch.set_num_threads(threads)
+
+
+def test_rows_sorted_by_label_train_as_well_as_shuffled_ones():
+    classifier = TextClassifier(epochs=1).fit(*labelled_texts(2000))
+    assert classifier.score(*labelled_texts(300, seed=1)) == 1

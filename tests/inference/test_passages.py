@@ -1,0 +1,59 @@
+import re
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+from hypothesis import given
+from hypothesis import strategies as st
+
+from torchmedieval import load
+from torchmedieval.formats.arrays import from_strings
+from torchmedieval.formats.texts import batch_slices
+from torchmedieval.inference.passages import MOST_WORDS, cut, score_passages
+
+PARTS = st.tuples(
+    st.text(max_size=5), st.sampled_from([" ", "\n", "\n\n  ", ". "]), st.integers(0, 90)
+)
+TEXTS = st.lists(PARTS, max_size=8).map(lambda parts: "".join((w + s) * n for w, s, n in parts))
+
+
+def passages(text):
+    return cut(pa.table({"text": from_strings([text])}))[0]["text"].to_pylist()
+
+
+@given(st.lists(TEXTS, min_size=1, max_size=4))
+def test_passages_cover_each_text_exactly(texts):
+    table = pa.table({"id": range(-1, len(texts)), "text": from_strings(["skipped", *texts])})[1:]
+    found, places = cut(table)
+    rebuilt = [""] * len(texts)
+    for row, (start, end) in zip(found.to_pylist(), places, strict=True):
+        assert start == len(rebuilt[row["id"]])
+        assert texts[row["id"]][start:end] == row["text"]
+        has_controls = re.search("[\0-\x08\x0e-\x1f]", row["text"])  # which are no words
+        assert len(row["text"].encode().split()) <= MOST_WORDS or has_controls
+        rebuilt[row["id"]] += row["text"]
+    assert rebuilt == texts
+    assert set(found["id"].to_pylist()) == set(range(len(texts)))
+
+
+def test_running_text_is_cut_near_a_hundred_words_at_a_sentence_end():
+    assert [len(part.split()) for part in passages("word " * 430)] == [100, 100, 100, 130]
+    parts = passages("one two three four five six seven. " * 100)
+    assert all(part.endswith(". ") and 80 < len(part.split()) < 130 for part in parts)
+
+
+def test_a_poem_and_its_notes_fall_apart():
+    stanza = "  verse verse verse verse verse\r\n" * 8 + "\r\n"
+    notes = "      note note note note note note\r\n\r\n" * 5
+    assert passages((stanza + notes) * 3) == [stanza, notes] * 3
+
+
+def test_batches_do_not_change_the_scores_of_passages(monkeypatch):
+    scorer = load().scorer_
+    pieces, _ = cut(
+        pa.table({"text": from_strings(["dixo el omne " * 90 + "dijo el hombre " * 90])})
+    )
+    monkeypatch.setattr(
+        "torchmedieval.inference.passages.batch_slices", partial(batch_slices, batch_bytes=600)
+    )
+    assert np.array_equal(score_passages(scorer, pieces).logits, scorer.score(pieces).logits)

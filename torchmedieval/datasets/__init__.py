@@ -1,0 +1,1 @@
+"""From records to labelled rows: classes, splits, and spilling to disk."""

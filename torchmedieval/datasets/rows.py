@@ -1,0 +1,116 @@
+"""Labelled rows, in memory or on disk, and what a first pass over them learns."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from torchmedieval.datasets.spilling import Shelf
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.vocabulary import WORD_SEED, extend_hash
+from torchmedieval.formats.arrays import from_numpy
+from torchmedieval.formats.texts import batch_slices, row_sizes, utf8_buffers
+
+PILE_BYTES = 1 << 20, 16 << 20  # least and most
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Some rows of the shelved tables. Taking a subset copies no text."""
+
+    shelf: Shelf
+    first_rows: np.ndarray  # [tables + 1] where each shelved table begins
+    rows: np.ndarray  # [n] which rows these are
+    sizes: np.ndarray  # [n] in bytes
+    y: np.ndarray  # [n] index into classes
+    classes: np.ndarray
+    group_column: str | None = None
+    hashed: dict[str, np.ndarray] = field(default_factory=dict)  # whole columns; subsets share it
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, which: np.ndarray | slice) -> "Examples":
+        return replace(self, rows=self.rows[which], sizes=self.sizes[which], y=self.y[which])
+
+    @property
+    def column_names(self) -> list[str]:
+        return self.shelf[0].column_names
+
+    def table(self, columns: Sequence[str] | None = None) -> pa.Table:
+        """These rows, in this order, in memory."""
+        order = np.argsort(self.rows)
+        rows = self.rows[order]
+        cuts = np.searchsorted(rows, self.first_rows)
+        parts = []
+        for index in np.flatnonzero(np.diff(cuts)).tolist() if len(rows) else [0]:
+            wanted = rows[cuts[index] : cuts[index + 1]] - self.first_rows[index]
+            part = self.shelf[index].select(columns or self.column_names)
+            parts.append(part.take(from_numpy(wanted)))
+        return pa.concat_tables(parts).take(from_numpy(np.argsort(order)))
+
+    def batches(
+        self, slices: Sequence[slice] | None = None, columns: Sequence[str] | None = None
+    ) -> Iterator[pa.Table]:
+        """Consecutive slices of these rows as tables, without holding them all in memory."""
+        slices = batch_slices(self.sizes) if slices is None else slices
+        sizes = np.array([self.sizes[rows].sum() for rows in slices], np.int64)
+        # Each pile visits every shelved table, so a larger set takes larger piles.
+        pile_bytes = int(np.clip(sizes.sum() // 16, *PILE_BYTES))
+        for pile in batch_slices(sizes, pile_bytes):
+            start = slices[pile][0].start
+            table = self[start : slices[pile][-1].stop].table(columns)
+            yield from (table[rows.start - start : rows.stop - start] for rows in slices[pile])
+
+    def hashes(self, column: str) -> np.ndarray:
+        """A stable number for each row's value in a column of strings; 0 where it is empty."""
+        if column not in self.hashed:
+            self.hashed[column] = np.concatenate([_hash_strings(t[column]) for t in self.shelf])
+        return self.hashed[column][self.rows]
+
+    def fingerprints(self) -> np.ndarray:
+        """Equal for repeats of a text. Rows of numbers may be equal by chance, so theirs differ."""
+        return self.hashes("text") if "text" in self.column_names else self.rows.astype(np.uint64)
+
+    def groups(self) -> np.ndarray:
+        """Equal for rows that belong together. A row without a group goes with its repeats."""
+        if self.group_column is None:
+            return self.fingerprints()
+        groups = self.hashes(self.group_column)
+        return groups if groups.all() else np.where(groups == 0, self.fingerprints(), groups)
+
+
+def collect(
+    tables: Iterable[pa.Table],
+    labels: Callable[[], tuple[np.ndarray, np.ndarray]],
+    may_spill: bool = True,
+) -> Examples:
+    """Shelve the tables; then ask `labels` for each row's class index, and for the classes."""
+    shelf, sizes = Shelf(), []
+    for table in tables:
+        table = table.combine_chunks()
+        shelf.append(table, table.nbytes if may_spill else 0)
+        sizes.append(row_sizes(table))
+    pa.default_memory_pool().release_unused()  # what went to disk
+    first_rows = np.cumsum([0, *map(len, sizes)])
+    y, classes = labels()
+    all_sizes = np.concatenate([np.zeros(0, np.int64), *sizes])
+    return Examples(shelf, first_rows, np.arange(first_rows[-1]), all_sizes, y, classes)
+
+
+def _hash_strings(column: pa.ChunkedArray) -> np.ndarray:
+    return _hash_slices(*utf8_buffers(column.cast(pa.large_string())))
+
+
+@kernel
+def _hash_slices(data: Any, bounds: Any) -> Any:
+    hashes = np.zeros(len(bounds) - 1, np.uint64)
+    for row in range(len(hashes)):
+        state = WORD_SEED
+        for byte in data[bounds[row] : bounds[row + 1]]:
+            if byte > 32:  # spacing makes no text new
+                state = extend_hash(state, byte)
+        hashes[row] = 0 if state == WORD_SEED else state
+    return hashes

@@ -1,0 +1,58 @@
+"""What `evaluate --against` names: another model, or a rule."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from torchmedieval.config.loading import load_config
+from torchmedieval.datasets.classes import class_index
+from torchmedieval.datasets.rows import Examples
+from torchmedieval.errors import InputError
+from torchmedieval.evaluation.rule import CONDITION, parse_rule
+from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.inference.storage import load_model
+from torchmedieval.inference.trained import Scorer
+
+
+@dataclass(frozen=True)
+class Rival:
+    name: str
+    featuriser: Featuriser
+    decide: Callable[[Examples], np.ndarray]  # as indices into our classes
+
+    def features_with(self, ours: Featuriser) -> Featuriser:
+        """Features that need every column that either side needs, to read the input once."""
+        theirs = self.featuriser.config
+        named = {**ours.config.named, **theirs.named}
+        named |= {name: f for name, f in ours.config.named.items() if "rate" in f.measure}
+        columns = tuple(sorted({*ours.config.columns, *theirs.columns} - named.keys()))
+        ngrams = ours.ngrams or self.featuriser.ngrams
+        return Featuriser(replace(ours.config, named=named, columns=columns, ngrams=ngrams))
+
+
+def find_rival(name: str, scorer: Scorer) -> Rival:
+    if (name == "rule" or CONDITION.match(name)) and not Path(name).exists():
+        return rule_rival(name, scorer)
+    other = load_model(name)
+    ours = np.array([class_index(c, scorer.classes, f"--against {name}") for c in other.classes])
+    return Rival(
+        name, other.featuriser, lambda rows: ours[other.decide(other.score_all(rows.batches()))]
+    )
+
+
+def rule_rival(text: str, scorer: Scorer) -> Rival:
+    """The post's rule keeps the post's own features, however our model measures theirs."""
+    if len(scorer.classes) != 2:
+        raise InputError("--against: a rule can only tell two classes apart")
+    post, featuriser = load_config("post", {}), scorer.featuriser
+    is_post = text == "rule" or text.replace(" ", "") == str(post.rule).replace(" ", "")
+    if is_post or not featuriser.names:
+        featuriser, text = Featuriser(post.features), str(post.rule) if is_post else text
+    rule = parse_rule(text, featuriser)
+    named = featuriser.config.named
+    used = dict.fromkeys(match[1] for match in CONDITION.finditer(text) if match[1] in named)
+    units = "; ".join(f"{name}: {named[name].measure}" for name in used)
+    name = f"the rule: {scorer.classes[1]} if {text}" + (f" ({units})" if units else "")
+    return Rival(name, featuriser, rule.decide_all)

@@ -1,0 +1,1 @@
+"""The compiled loops that make features fast. A learner can skip them."""

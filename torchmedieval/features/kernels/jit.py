@@ -1,0 +1,33 @@
+"""How the hot loops are compiled."""
+
+import os
+import tempfile
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Numba notices a change in a kernel's own file only, and ours take in code from these too.
+SHARED_CODE = zlib.crc32(
+    b"".join(
+        (Path(__file__).parent / f"{name}.py").read_bytes()
+        for name in ("../alphabet", "lanes", "tokeniser", "vocabulary")
+    )
+)
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, keep the result on disk, and run without the GIL."""
+    function.__qualname__ += f"_{SHARED_CODE:x}"  # which names the file
+    compile_ = numba.njit(nogil=True, cache=True, error_model="numpy")
+    try:
+        return compile_(function)
+    except RuntimeError:  # neither the install nor the home folder is writable
+        folder = Path(tempfile.gettempdir(), f"torchmedieval-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        if folder.lstat().st_uid != os.getuid():  # a cache is code: never load someone else's
+            return numba.njit(nogil=True, error_model="numpy")(function)
+        numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+        return compile_(function)

@@ -1,0 +1,139 @@
+"""Texts as numbers into a vocabulary. Training, scoring and explaining share it."""
+
+import unicodedata
+from dataclasses import dataclass
+from typing import Any
+
+import numba
+import numpy as np
+import pyarrow as pa
+from numpy import uint64 as u64
+
+from torchmedieval.features.alphabet import CODES_PER_BYTE, PAGE, PUNCTUATION, SPACE, Alphabet
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.lanes import LANES, copy_lanes
+from torchmedieval.features.kernels.tokeniser import BLOCK, tokenise
+from torchmedieval.features.kernels.vocabulary import grown, larger_table, look_up, word_hash
+from torchmedieval.formats.texts import utf8_buffers
+
+ZERO, NINE = ord("0"), ord("9")
+RUN_BYTES = 16384  # tokens are looked up a run at a time, while they are in the processor's cache
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """Some texts as numbers into their own vocabulary, whose entry 0 is no word at all."""
+
+    ids: np.ndarray  # [tokens]
+    offsets: np.ndarray  # [texts + 1] into ids
+    words: np.ndarray  # [texts] how many tokens are words, not punctuation
+    hashes: np.ndarray  # [vocabulary]
+    letters: np.ndarray  # the vocabulary's codes, end to end, with room for LANES after them
+    letter_offsets: np.ndarray  # [vocabulary + 1] into letters
+    spans: np.ndarray | None  # [tokens, 2] first and last + 1 byte in its text, if asked for
+
+    def vocabulary(self) -> list[str]:
+        spaced = np.insert(self.letters % PUNCTUATION, self.letter_offsets[1:-1], ord(" "))
+        return unicodedata.normalize("NFC", spaced.tobytes().decode("utf-32-le")).split(" ")
+
+
+def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
+    data, bounds = utf8_buffers(texts)
+    tables = alphabet.entries, alphabet.pool, alphabet.kept_accents
+    places = np.empty((CODES_PER_BYTE * len(data) + 1, 2), np.int64) if spans else None
+    while True:
+        new_pages = np.zeros(len(alphabet.entries) // PAGE, np.bool_)
+        ids, offsets, words, hashes, letters, ends = _scan(
+            data, bounds, alphabet.pairs, (*tables, new_pages), places
+        )
+        if not new_pages.any():
+            break
+        for page in np.flatnonzero(new_pages):
+            alphabet.describe_page(int(page))
+    if not alphabet.numbers:
+        _drop_numbers(ids, offsets, words, letters, ends, places)
+    places = None if places is None else places[: offsets[-1]]
+    return Tokens(ids[: offsets[-1]], offsets, words, hashes, letters, ends, places)
+
+
+@numba.njit(inline="always")
+def _end_of_run(data: Any, bounds: Any, pairs: Any, start: int, row: int) -> tuple[int, int]:
+    """The byte at which this run stops, between two words, and the text that it stops in."""
+    stop = min(start + RUN_BYTES, len(data))
+    while bounds[row + 1] < stop:
+        row += 1
+    while stop < bounds[row + 1] and pairs[data[stop]] & 0xFF != SPACE:
+        stop += 1
+    return stop, row
+
+
+@kernel
+def _scan(data: Any, bounds: Any, pairs: Any, tables: Any, spans: Any) -> Any:
+    offsets, words = np.zeros(len(bounds), np.int64), np.zeros(len(bounds) - 1, np.int64)
+    # All these grow if they must. Pages that stay untouched take no memory.
+    room = len(data) // 4 + CODES_PER_BYTE * min(len(data), 2 * RUN_BYTES) + LANES
+    ids, known_letters = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    keys, hashes, known_ends = np.zeros(1, u64), np.zeros(1, u64), np.zeros(2, np.int64)
+    table, shift, n_known = np.zeros(0, np.uint32), u64(0), np.int64(1)
+    letters, edges, places = np.empty(0, np.uint32), np.empty(0, u64), np.empty((0, 2), np.int64)
+    start, first, done = 0, 0, 0
+
+    while start < len(data):
+        stop, last = _end_of_run(data, bounds, pairs, start, first)
+        most = CODES_PER_BYTE * (stop - start)
+        room = 3 * most + last - first + 2 * BLOCK  # a mark has a space on either side
+        if room > len(letters):
+            letters, edges = np.empty(room + RUN_BYTES, np.uint32), np.empty(room + RUN_BYTES, u64)
+            places = np.empty((0 if spans is None else len(letters), 2), np.int64)
+        run = data[start:stop], bounds[first : last + 2] - start, pairs, tables, letters, edges
+        if spans is None:
+            count = tokenise(*run, offsets[first + 1 :], words[first:], None)
+        else:
+            count = tokenise(*run, offsets[first + 1 :], words[first:], places)
+            for token in range(count):
+                spans[done + token, 0] = places[edges[2 * token], 0]
+                spans[done + token, 1] = places[edges[2 * token + 1] - u64(1), 1]
+
+        if done + count > len(ids):
+            ids = grown(ids, 2 * (done + count))
+        if known_ends[n_known] + most + LANES > len(known_letters):
+            known_letters = grown(known_letters, 2 * (known_ends[n_known] + most + LANES))
+        if 4 * (n_known + count) > len(table):
+            expected = max(n_known + count, min(len(data) // 40, 1 << 17))
+            table, shift, keys = larger_table(keys, n_known, expected)
+            hashes, known_ends = grown(hashes, len(keys)), grown(known_ends, len(keys))
+        end = u64(known_ends[n_known])
+        for token in look_up(letters, edges, ids[done : done + count], table, shift, keys, n_known):
+            begin, until = edges[u64(2) * token], edges[u64(2) * token + u64(1)]
+            for letter in range(u64(0), until - begin, u64(LANES)):
+                copy_lanes(known_letters, end + letter, letters, begin + letter)
+            hashes[n_known] = word_hash(letters, begin, until)
+            n_known, end = n_known + 1, end + until - begin
+            known_ends[n_known] = end
+        start, first, done = stop, last, done + count
+
+    for row in range(len(words)):  # from each text's count to where it ends
+        offsets[row + 1] += offsets[row]
+    vocabulary = hashes[:n_known], known_letters[: known_ends[n_known]], known_ends[: n_known + 1]
+    return (ids[:done], offsets, words, *vocabulary)
+
+
+@kernel
+def _drop_numbers(ids: Any, offsets: Any, words: Any, letters: Any, ends: Any, spans: Any) -> None:
+    """Close up over the tokens that begin with a digit, unless a quarter of a text's words do."""
+    is_number = np.zeros(len(ends) - 1, np.uint8)
+    for word in range(1, len(is_number)):
+        is_number[word] = ZERO <= letters[ends[word]] <= NINE
+    start, kept = u64(0), u64(0)
+    for row in range(len(words)):
+        stop, numbers = u64(offsets[row + 1]), 0
+        for token in range(start, stop):
+            numbers += is_number[ids[token]]
+        dropping = u64(4 * numbers < words[row])
+        for token in range(start, stop):
+            word = ids[kept] = ids[token]
+            if spans is not None:
+                spans[kept] = spans[token]
+            kept += u64(1) - (dropping & is_number[word])
+        words[row] -= numbers if dropping else 0
+        start, offsets[row + 1] = stop, kept

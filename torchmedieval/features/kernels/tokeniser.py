@@ -1,0 +1,142 @@
+"""From UTF-8 bytes to folded letters, and to where each token starts and stops among them.
+
+Indices are unsigned in the hot loops, so that Numba emits no test for negative ones.
+"""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numpy import uint64 as u64
+
+from torchmedieval.features.alphabet import ACCENTS, LAST_PLAIN, PAGE, PUNCTUATION, SPACE
+from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.lanes import (
+    LANES,
+    copy_lanes,
+    count_bits,
+    lanes_above,
+    prefetch,
+)
+
+FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
+BLOCK = 64  # letters, a bit for each
+ONE = u64(1)
+
+
+@kernel
+def _translate(data: Any, pairs: Any) -> Any:
+    """Each byte's plain code, two bytes at a time."""
+    source = data[: len(data) & ~1].view(np.uint16)
+    target = np.empty(len(source) + LANES, np.uint16)
+    for at in range(u64(len(source))):
+        target[at] = pairs[source[at]]
+    for at in range(len(source), len(target)):
+        target[at] = pairs[data[-1]]  # for an odd byte at the end
+    return target.view(np.uint8)
+
+
+@numba.njit(inline="always")
+def _lowest_bit(bits: Any) -> Any:
+    return count_bits(~bits & (bits - ONE))
+
+
+@numba.njit(inline="always")
+def _decode(data: Any, at: Any, stop: Any) -> Any:
+    """The character that starts here, and how many bytes it takes."""
+    byte = data[at]
+    point, width = u64(byte), ONE
+    if byte >= 0xC0:
+        width = min(u64(2 + (byte >= 0xE0) + (byte >= 0xF0)), stop - at)
+        point &= u64(0x7F) >> width
+        for following in range(at + ONE, at + width):
+            point = point << u64(6) | u64(data[following] & 0x3F)
+    return min(point, u64(0x10FFFF)), width
+
+
+@numba.njit(inline="always")
+def _keeps_accent(letter: Any, accent: Any, kept_accents: Any) -> bool:
+    kept = False
+    for row in range(len(kept_accents)):
+        base = kept_accents[row, 0]
+        kept |= (kept_accents[row, 1] == accent) & ((base == letter) | (base == SPACE))
+    return kept and letter != SPACE
+
+
+@numba.njit(inline="always")
+def _find_edges(letters: Any, start: Any, stop: Any, edges: Any, n_edges: Any) -> Any:
+    """Note each place where a space turns into a letter, or a letter into a space."""
+    previous = u64(0)
+    for block in range(start, stop + ONE, u64(BLOCK)):
+        inside = u64(0)
+        for lane in range(0, BLOCK, LANES):
+            inside |= lanes_above(letters, block + u64(lane), SPACE) << u64(lane)
+        if stop - block < u64(BLOCK):
+            inside &= (ONE << (stop - block)) - ONE
+        turns, previous = inside ^ (inside << ONE | previous), inside >> u64(BLOCK - 1)
+        at, n_edges = n_edges, n_edges + count_bits(turns)
+        while turns:
+            for _ in range(14):  # too many rather than a branch on each; the next overwrite them
+                edges[at] = block + _lowest_bit(turns)
+                at, turns = at + ONE, turns & (turns - ONE)
+    return n_edges
+
+
+@kernel
+def tokenise(
+    data: Any,
+    bounds: Any,
+    pairs: Any,
+    tables: Any,
+    letters: Any,
+    edges: Any,
+    tokens: Any,
+    words: Any,
+    places: Any,
+) -> Any:
+    """Fold the texts between `bounds`, which may reach outside the data. Return the token count.
+
+    Token t is letters[edges[2t] : edges[2t + 1]]. Each text's counts are added to `tokens` and to
+    `words`. `places`, unless None, gets the bytes of its text that each letter comes from.
+    """
+    entries, pool, kept_accents, new_pages = tables
+    plain = _translate(data, pairs)
+    at, end, n_edges, letters[0] = u64(0), u64(0), u64(0), SPACE
+    for row in range(len(bounds) - 1):
+        origin, stop, n_marks = bounds[row], u64(min(bounds[row + 1], len(data))), 0
+        start = end = end + ONE
+        while at < stop:
+            prefetch(data, at + u64(len(data)))  # the next run
+            copy_lanes(letters, end, plain, at)
+            special = lanes_above(plain, at, LAST_PLAIN)
+            if special == 0 and stop - at >= u64(LANES) and places is None:
+                at, end = at + u64(LANES), end + u64(LANES)  # a branch, so the next need not wait
+                continue
+            taken = min(_lowest_bit(special | ONE << u64(LANES)), stop - at)
+            if places is not None:
+                for lane in range(taken):
+                    place = np.int64(at + lane) - origin
+                    places[end + lane, 0], places[end + lane, 1] = place, place + 1
+            at, end = at + taken, end + taken
+            if taken < LANES and at < stop:
+                point, width = _decode(data, at, stop)
+                entry, after = u64(entries[point]), end
+                if entry == 0:
+                    new_pages[point // u64(PAGE)] = True
+                for index in range(entry >> u64(8), (entry >> u64(8)) + (entry & u64(0xFF))):
+                    code = pool[index]
+                    is_accent = FIRST_ACCENT <= code < END_OF_ACCENTS
+                    if not is_accent or _keeps_accent(letters[after - ONE], code, kept_accents):
+                        letters[after] = code
+                        after, n_marks = after + ONE, n_marks + (code >= PUNCTUATION)
+                if places is not None:
+                    for letter in range(end, after):
+                        places[letter, 0] = np.int64(at) - origin
+                    for letter in range(min(end, after - ONE), after):  # or the accent was dropped
+                        places[letter, 1] = np.int64(at + width) - origin
+                at, end = at + width, after
+        letters[end], before = SPACE, n_edges
+        n_edges = _find_edges(letters, start, end, edges, n_edges)
+        tokens[row] += np.int64(n_edges - before) // 2
+        words[row] += np.int64(n_edges - before) // 2 - n_marks
+    return np.int64(n_edges) // 2

@@ -1,1 +1,0 @@
-"""Choosing settings on held-out rows: α, the number of epochs, a temperature and a threshold."""

@@ -1,0 +1,1 @@
+"""What we need of the operating system: cores, and files that are whole or absent."""

@@ -1,0 +1,28 @@
+"""The probability above which a text is positive, for a wanted precision or the best F score."""
+
+import numpy as np
+
+from torchmedieval.config.settings import ThresholdConfig
+from torchmedieval.errors import InputError
+from torchmedieval.evaluation.ranking import f_score, rank
+
+SUREST_LOGIT = 30  # beyond it, a probability is too close to 1 to be stored
+
+
+def choose_threshold(logits: np.ndarray, y: np.ndarray, wanted: ThresholdConfig) -> float:
+    ranking = rank(logits.clip(-SUREST_LOGIT, SUREST_LOGIT), y == 1)
+    if not ranking.has_both:
+        raise InputError("threshold: the validation rows must hold both classes")
+    if wanted.precision:
+        if (best := ranking.precision.max()) < wanted.precision:
+            raise InputError(
+                f"threshold.precision: no threshold reaches {wanted.precision:g} on the "
+                f"validation rows; the most is {np.floor(best * 1000) / 1000:g}"
+            )
+        merit = ranking.recall * (ranking.precision >= wanted.precision)
+    else:
+        merit = f_score(ranking.precision, ranking.recall, wanted.f_beta or 1)
+    # Half-way between the last row taken and the first one left.
+    taken = int(merit.argmax())
+    logit = np.append(ranking.scores, ranking.scores[-1] - 1)[taken : taken + 2].mean()
+    return float(1 / (1 + np.exp(-logit)))
