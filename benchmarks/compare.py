@@ -24,16 +24,16 @@ from benchmarks.tools import OURS, TOOLS, Rows, Setting, our_overrides
 from torchmedieval.config.settings import DataConfig, FeatureConfig
 from torchmedieval.data import split, without_repeats
 from torchmedieval.datasets.loading import examples_from_files
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 
 
-def read(path: str, data: DataConfig, classes: np.ndarray | None = None) -> Examples:
+def read(path: str, data: DataConfig, classes: np.ndarray | None = None) -> LabelledRows:
     return examples_from_files([path], data, Featuriser(FeatureConfig()), classes=classes)
 
 
-def as_rows(examples: Examples) -> Rows:
+def as_rows(examples: LabelledRows) -> Rows:
     """Shuffled, since Vowpal Wabbit and fastText learn in the order of the file."""
     examples = examples[np.random.default_rng(0).permutation(len(examples))]
     _, group, sizes = np.unique(examples.groups(), return_inverse=True, return_counts=True)
@@ -51,7 +51,7 @@ def warm_up(name: str, work: Path) -> None:
 
 
 def searched(
-    options: argparse.Namespace, data: DataConfig, examples: Examples, work: Path
+    options: argparse.Namespace, data: DataConfig, examples: LabelledRows, work: Path
 ) -> dict[str, Any]:
     if options.settings_from:
         return json.loads((options.settings_from / "search.json").read_text())

@@ -65,7 +65,7 @@ def test_many_classes_share_out_the_commonest_columns(monkeypatch):
     texts = [f"word{row % 64} and {row * 7919}" for row in range(640)]
     labels = [row % 64 for row in range(640)]
     classifier = TextClassifier({"features": {"ngrams": {"bits": 12}}}).fit(texts, labels)
-    assert classifier.scorer_.model.linear.weight.shape == (64, 2**11 + 1)
+    assert classifier.trained_.model.linear.weight.shape == (64, 2**11 + 1)
     assert classifier.score([f"word{label}" for label in range(64)], range(64)) > 0.9
 
 
@@ -132,7 +132,7 @@ def test_very_sure_texts_keep_their_order():
 def test_named_and_hashed_features_in_one_model():
     config = {"features": {"named": {"old": {"pattern": "^(faz|dix|non)"}}, "ngrams": {}}}
     both = TextClassifier(config).fit(TEXTS, LABELS)
-    assert both.scorer_.coefficients()["old"] > 0
+    assert both.trained_.coefficients()["old"] > 0
     assert both.predict(["ende suso", "coche ahora"]).tolist() == ["old", "new"]
 
 

@@ -13,14 +13,14 @@ from torchmedieval.config.loading import data_path, load_config
 
 def fit_table(x, y, settings=None, **shortcuts):
     config = {"features": {"columns": list(x.columns)}, **(settings or {})}
-    return TextClassifier(config, **shortcuts).fit(x, y).scorer_.coefficients()
+    return TextClassifier(config, **shortcuts).fit(x, y).trained_.coefficients()
 
 
 def fit_post(name, table, **overrides):
     rows = pd.read_csv(data_path(f"bundled:{table}"))
     config = load_config(name, {key.replace("_", ".", 1): v for key, v in overrides.items()})
     classifier = TextClassifier(config, positive=1).fit(rows, rows.medieval)
-    return list(classifier.scorer_.coefficients().values())
+    return list(classifier.trained_.coefficients().values())
 
 
 @pytest.mark.parametrize("optimizer", ["adam", "sgd"])

@@ -16,7 +16,7 @@ from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.formats.texts import as_batches, plan_batches
 from torchmedieval.inference.network import ModuleFactory
 from torchmedieval.inference.storage import load_model, save_model
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 
 if TYPE_CHECKING:
     from torchmedieval.explanation.text import Explanation
@@ -42,7 +42,7 @@ class TextClassifier:
     `extractor` and `module`, which plug in your own features and your own model.
     """
 
-    scorer_: Scorer
+    trained_: TrainedModel
 
     def __init__(
         self,
@@ -93,15 +93,15 @@ class TextClassifier:
         elif isinstance(data.validation, tuple):
             data = replace(data, validation=DataConfig().validation)
         config = replace(config, data=data)
-        self.scorer_ = select(examples, config, featuriser, base, module=self.module).scorer
+        self.trained_ = select(examples, config, featuriser, base, module=self.module).trained
         return self
 
     @property
     def classes_(self) -> np.ndarray:
-        return self._scorer.classes
+        return self._trained.classes
 
     def predict(self, texts: Any) -> np.ndarray:
-        return self.classes_[self._scorer.decide(self._scores(texts))]
+        return self.classes_[self._trained.decide(self._scores(texts))]
 
     def predict_proba(self, texts: Any) -> np.ndarray:
         """[texts, classes], in the order of `classes_`."""
@@ -120,23 +120,23 @@ class TextClassifier:
         """Each word's and each named feature's exact share of one text's logit."""
         from torchmedieval.explanation.text import explain
 
-        scorer = self._scorer
+        trained = self._trained
         inputs = [text] if isinstance(text, str) else text  # or a data frame of one row
-        tables = list(as_batches(inputs, scorer.featuriser.numeric_columns))
+        tables = list(as_batches(inputs, trained.featuriser.numeric_columns))
         if sum(map(len, tables)) != 1:
             raise InputError("explain takes one text; top_words takes many")
-        return explain(scorer, tables[0])
+        return explain(trained, tables[0])
 
     def top_words(self, texts: Any) -> dict[str, list["Word"]]:
         """By class, the words of these texts with the largest mean share of a text's logit."""
         from torchmedieval.explanation.top_words import top_words
 
-        scorer = self._scorer
-        return top_words(scorer, as_batches(texts, scorer.featuriser.numeric_columns))[0]
+        trained = self._trained
+        return top_words(trained, as_batches(texts, trained.featuriser.numeric_columns))[0]
 
     def save(self, folder: str | Path) -> Path:
         """Write `model.safetensors` into the folder, for `load` or `--model`."""
-        return save_model(self._scorer, Path(folder))
+        return save_model(self._trained, Path(folder))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
@@ -162,18 +162,18 @@ class TextClassifier:
         return f"{type(self).__name__}({', '.join(given)})"
 
     @property
-    def _scorer(self) -> Scorer:
-        if not hasattr(self, "scorer_"):
+    def _trained(self) -> TrainedModel:
+        if not hasattr(self, "trained_"):
             from sklearn.exceptions import NotFittedError
 
             raise NotFittedError("call fit first, or get a trained model from torchmedieval.load")
-        return self.scorer_
+        return self.trained_
 
     def _scores(self, texts: Any) -> Scores:
-        scorer = self._scorer
-        batch, slices = plan_batches(texts, scorer.featuriser.numeric_columns)
+        trained = self._trained
+        batch, slices = plan_batches(texts, trained.featuriser.numeric_columns)
         # Each thread encodes its own batch: a further thread for that would hog the GIL.
-        return scorer.score_all(slices, batch)
+        return trained.score_all(slices, batch)
 
     def _resolved_config(self) -> Config:
         from torchmedieval.config.loading import load_config, make_config
@@ -200,8 +200,8 @@ def load(
     module: ModuleFactory | None = None,
 ) -> TextClassifier:
     """A bundled model by name, a run folder, or a model file."""
-    scorer = load_model(model, extractor, module)
-    config = Config(features=scorer.featuriser.config, network=scorer.network)
+    trained = load_model(model, extractor, module)
+    config = Config(features=trained.featuriser.config, network=trained.network)
     classifier = TextClassifier(config, extractor=extractor, module=module)
-    classifier.scorer_ = scorer
+    classifier.trained_ = trained
     return classifier

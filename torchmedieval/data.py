@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from torchmedieval.datasets.rows import Examples
-from torchmedieval.datasets.spilling import Shelf
+from torchmedieval.datasets.rows import LabelledRows
+from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.features.featuriser import Featuriser, Matrix
 from torchmedieval.formats.texts import ROW_BYTES, batch_slices
 from torchmedieval.system.parallel import ordered_map
@@ -32,7 +32,7 @@ class BlockDataset(Dataset[tuple[Matrix, Tensor]]):
     """Featurised blocks, which spill to disk when they outgrow memory."""
 
     def __init__(
-        self, blocks: Shelf, scaling: Scaling, device: torch.device, dtype: torch.dtype
+        self, blocks: SpillList, scaling: Scaling, device: torch.device, dtype: torch.dtype
     ) -> None:
         self.blocks, self.scaling, self.device, self.dtype = blocks, scaling, device, dtype
         self.ready = [self.prepare(block) for block in blocks] if blocks.in_memory else None
@@ -54,8 +54,8 @@ def make_loader(dataset: BlockDataset, seed: int) -> DataLoader:
 
 
 def make_blocks(
-    examples: Examples, featuriser: Featuriser, seed: int
-) -> tuple[Shelf, ColumnStatistics]:
+    examples: LabelledRows, featuriser: Featuriser, seed: int
+) -> tuple[SpillList, ColumnStatistics]:
     """The first pass: shuffle the rows, turn them into features once, and count the features."""
     shuffled = examples[np.random.default_rng(seed).permutation(len(examples))]
     count = min(BLOCKS_PER_EPOCH, max(len(examples) // SMALLEST_BLOCK_ROWS, 1))
@@ -68,8 +68,8 @@ def make_blocks(
         return Block(x, torch.from_numpy(shuffled.y[rows][text_of_row].astype(np.int64)))
 
     # Whoever holds much text in memory has some more to spare for its features.
-    room = 3 * int(examples.sizes.sum()) // 2 if examples.shelf.in_memory else 0
-    blocks, statistics = Shelf(room), ColumnStatistics(len(examples.classes))
+    room = 3 * int(examples.sizes.sum()) // 2 if examples.stored.in_memory else 0
+    blocks, statistics = SpillList(room), ColumnStatistics(len(examples.classes))
     columns = [c for c in examples.column_names if c in ("text", *featuriser.numeric_columns)]
     tables = shuffled.batches(slices, columns)
     for block in ordered_map(featurise, zip(tables, slices, strict=True)):
@@ -78,15 +78,15 @@ def make_blocks(
     return blocks, statistics
 
 
-def as_one_block(blocks: Shelf) -> Shelf:
+def as_one_block(blocks: SpillList) -> SpillList:
     """For full-batch training, which takes dense features only."""
-    parts, whole = list(blocks), Shelf()
+    parts, whole = list(blocks), SpillList()
     x = torch.cat([p.x.t() for p in parts], dim=1).t()  # column by column is faster to multiply
     whole.append(Block(x, torch.cat([p.y for p in parts])), size=0)
     return whole
 
 
-def split(examples: Examples, share: float, seed: int) -> tuple[Examples, Examples]:
+def split(examples: LabelledRows, share: float, seed: int) -> tuple[LabelledRows, LabelledRows]:
     """Hold out whole groups, about `share` of the rows, and leave each class some to train on."""
     groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
     order = np.argsort(shuffled_hashes(groups, seed))
@@ -106,7 +106,7 @@ def split(examples: Examples, share: float, seed: int) -> tuple[Examples, Exampl
     return examples[~held_out], examples[held_out]
 
 
-def without_repeats(examples: Examples, seen: Examples) -> Examples:
+def without_repeats(examples: LabelledRows, seen: LabelledRows) -> LabelledRows:
     # np.isin takes several times as long on a million rows.
     ours, index = np.unique(examples.fingerprints(), return_inverse=True)
     theirs = np.sort(seen.fingerprints())

@@ -80,7 +80,7 @@ def test_a_table_of_features_trains_as_its_texts_do():
     assert execute(["features", "--config", "l2", examples, "--out", "counts.csv"]) == 0
     from_counts = train("--config l2 --data.train counts.csv --data.validation 0")["coefficients"]
     assert execute(["train", "--config", "l2", "--data.train", examples, "--out", "texts"]) == 0
-    assert torchmedieval.load("texts").scorer_.coefficients() == approx(from_counts, abs=1e-6)
+    assert torchmedieval.load("texts").trained_.coefficients() == approx(from_counts, abs=1e-6)
     assert execute(["features", "--config", "l2", examples, "--out", "counts.csv"]) == 2
 
 

@@ -23,7 +23,7 @@ def examples_of(texts, y, works=None, rows_per_table=7):
 
 
 def weights(texts, labels, **settings):
-    return TextClassifier(**settings).fit(texts, labels).scorer_.model.linear.weight
+    return TextClassifier(**settings).fit(texts, labels).trained_.model.linear.weight
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 2)), min_size=1), st.integers(0, 9))
@@ -70,8 +70,8 @@ def test_spilling_to_disk_changes_no_weight(monkeypatch):
     data = labelled_texts(900)
     in_memory = weights(*data)
     monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
-    spilled, spill = [], shelf.Shelf._spill
-    monkeypatch.setattr(shelf.Shelf, "_spill", lambda *both: spilled.append(spill(*both)))
+    spilled, spill = [], spilling.SpillList._spill
+    monkeypatch.setattr(spilling.SpillList, "_spill", lambda *both: spilled.append(spill(*both)))
     assert torch.equal(weights(*data), in_memory)
     assert spilled
 

@@ -30,7 +30,7 @@ TEXTS = st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=40).map(
 def model(features, classes=("old", "new")):
     config = {"features": FEATURES[features], "optimizer": {"epochs": 2, "tolerance": 1e-3}}
     classifier = TextClassifier(config).fit(*columns(rows(150, classes)))
-    classifier.scorer_ = replace(classifier.scorer_, temperature=Temperature(1.7, 0.3, 20))
+    classifier.trained_ = replace(classifier.trained_, temperature=Temperature(1.7, 0.3, 20))
     return classifier
 
 
@@ -76,11 +76,11 @@ def test_only_the_lightest_words_are_forgotten(monkeypatch):
     from torchmedieval.explanation import top_words
     from torchmedieval.formats.texts import as_batches
 
-    scorer, texts = model("ngrams").scorer_, columns(rows(40, seed=1))[0]
+    trained, texts = model("ngrams").trained_, columns(rows(40, seed=1))[0]
     batches = [*as_batches(texts[:20]), *as_batches(texts[20:])]
-    every = top_words.top_words(scorer, batches)[0]
+    every = top_words.top_words(trained, batches)[0]
     monkeypatch.setattr(top_words, "MOST_KEPT", 5)
-    few = top_words.top_words(scorer, batches)[0]
+    few = top_words.top_words(trained, batches)[0]
     heaviest = sorted(every["old"] + every["new"], key=lambda word: -abs(word.share))
     assert set(few["old"] + few["new"]) == set(heaviest[:5])
 
@@ -115,7 +115,7 @@ def test_top_words_are_the_mean_of_the_explanations_over_any_batches():
 
     classifier, texts = model("ngrams"), columns(rows(20, seed=1))[0]
     batches = [*as_batches(texts[:7]), *as_batches([""]), *as_batches(texts[7:])]
-    best = top_words(classifier.scorer_, batches)[0]["old"][0]
+    best = top_words(classifier.trained_, batches)[0]["old"][0]
     shares = [w.share for t in texts for w in classifier.explain(t).words if w.text == best.word]
     assert (best.occurrences, best.share) == (len(shares), pytest.approx(sum(shares) / 21))
 

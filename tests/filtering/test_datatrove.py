@@ -51,7 +51,7 @@ def test_the_step_in_a_pipeline(model, tmp_path):
     removed = JsonlWriter(str(tmp_path / "removed"))
     step = TorchmedievalFilter(model, ("old", 0.8), exclusion_writer=removed, batch_size=64)
     step = copy.deepcopy(step)  # as executors do
-    assert "scorer" not in vars(step)
+    assert "trained" not in vars(step)
     kept = list(step(JsonlReader(str(tmp_path / "in"))()))
     assert [doc.id for doc in kept] == [r["id"] for r, q in zip(rows, p, strict=True) if q >= 0.8]
     assert [doc.metadata["__label__old"] for doc in kept] == pytest.approx(p[p >= 0.8], abs=1e-5)

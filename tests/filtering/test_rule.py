@@ -10,38 +10,38 @@ from torchmedieval.inference.storage import load_model
 from torchmedieval.inference.trained import Scores
 
 
-def keeps(scorer, labels, logits, keep=True, n_words=5):
+def keeps(trained, labels, logits, keep=True, n_words=5):
     logits = np.array(logits, float).reshape(len(logits), -1)
     scores = Scores(logits, np.full(len(logits), n_words))
-    return make_rule(scorer, labels, keep, "--keep").keeps(scorer, scores).tolist()
+    return make_rule(trained, labels, keep, "--keep").keeps(trained, scores).tolist()
 
 
 def test_a_threshold_is_compared_on_the_logit(model):
-    scorer = load_model(model)
-    assert keeps(scorer, [("old", 1 - 1e-9)], [17, 40]) == [False, True]
-    assert keeps(scorer, [("new", 1 - 1e-9)], [-17, -40]) == [False, True]
-    assert keeps(scorer, [("old", 1)], [800]) == [False]
-    assert keeps(scorer, [("old", 0)], [-800]) == [True]
+    trained = load_model(model)
+    assert keeps(trained, [("old", 1 - 1e-9)], [17, 40]) == [False, True]
+    assert keeps(trained, [("new", 1 - 1e-9)], [-17, -40]) == [False, True]
+    assert keeps(trained, [("old", 1)], [800]) == [False]
+    assert keeps(trained, [("old", 0)], [-800]) == [True]
 
 
 def test_without_a_threshold_the_models_own_applies(model):
-    scorer = replace(load_model(model), threshold=0.9)
-    assert keeps(scorer, [("old", None)], [1, 3]) == [False, True]
-    assert keeps(scorer, [("new", None)], [1, 3]) == [True, False]
+    trained = replace(load_model(model), threshold=0.9)
+    assert keeps(trained, [("old", None)], [1, 3]) == [False, True]
+    assert keeps(trained, [("new", None)], [1, 3]) == [True, False]
 
 
 def test_a_text_without_a_word_has_no_label(model):
-    scorer = load_model(model)
+    trained = load_model(model)
     for label in [("old", None), ("new", None), ("old", 0)]:
-        assert keeps(scorer, [label], [-5, 5], n_words=0) == [False, False]
-        assert keeps(scorer, [label], [-5, 5], keep=False, n_words=0) == [True, True]
+        assert keeps(trained, [label], [-5, 5], n_words=0) == [False, False]
+        assert keeps(trained, [label], [-5, 5], keep=False, n_words=0) == [True, True]
 
 
 def test_any_of_several_labels_matches_by_its_softmax(model_of_three):
-    scorer, logits = load_model(model_of_three), np.random.default_rng(0).normal(size=(200, 3))
-    p = dict(zip(scorer.classes, softmax(logits, axis=1).T, strict=True))
+    trained, logits = load_model(model_of_three), np.random.default_rng(0).normal(size=(200, 3))
+    p = dict(zip(trained.classes, softmax(logits, axis=1).T, strict=True))
     expected = (p["old"] >= 0.3) | (p["latin"] >= 0.6)
-    assert keeps(scorer, [("old", 0.3), ("LATIN", 0.6)], logits) == expected.tolist()
+    assert keeps(trained, [("old", 0.3), ("LATIN", 0.6)], logits) == expected.tolist()
 
 
 @pytest.mark.parametrize("threshold", [-0.1, 90, float("nan")])

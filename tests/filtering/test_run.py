@@ -130,13 +130,13 @@ def test_the_output_of_another_input_is_neither_lost_nor_passed_off(sift, corpus
 
 
 def test_a_newer_run_stops_an_older_one(sift, corpus, model, tmp_path):
-    job, scorer = make_job(model, drop=["old"])
+    job, trained = make_job(model, drop=["old"])
     plan = make_plan(job, [str(corpus)], str(tmp_path / "o"))
     with started(plan):
         sift(corpus, *KEEP, "--out", tmp_path / "o")
         newer = contents(tmp_path / "o")
         with pytest.raises(OSError, match="another run"):
-            filter_shards(plan, scorer, 2, lambda shard, share: None, print)
+            filter_shards(plan, trained, 2, lambda shard, share: None, print)
     assert contents(tmp_path / "o") == newer
 
 

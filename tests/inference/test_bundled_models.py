@@ -44,7 +44,7 @@ def test_other_scripts_digits_and_code_are_not_medieval(medieval):
 
 @pytest.mark.parametrize("name", ["medieval", "period"])
 def test_a_model_has_the_features_of_its_config(name):
-    assert torchmedieval.load(name).scorer_.featuriser.config == load_config(name).features
+    assert torchmedieval.load(name).trained_.featuriser.config == load_config(name).features
 
 
 def test_sizes():

@@ -49,11 +49,11 @@ def test_a_poem_and_its_notes_fall_apart():
 
 
 def test_batches_do_not_change_the_scores_of_passages(monkeypatch):
-    scorer = load().scorer_
+    trained = load().trained_
     pieces, _ = cut(
         pa.table({"text": from_strings(["dixo el omne " * 90 + "dijo el hombre " * 90])})
     )
     monkeypatch.setattr(
         "torchmedieval.inference.passages.batch_slices", partial(batch_slices, batch_bytes=600)
     )
-    assert np.array_equal(score_passages(scorer, pieces).logits, scorer.score(pieces).logits)
+    assert np.array_equal(score_passages(trained, pieces).logits, trained.score(pieces).logits)

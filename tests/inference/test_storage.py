@@ -96,7 +96,7 @@ def test_what_earlier_releases_stored_still_opens(run):
     np.testing.assert_allclose(
         classifier.decision_function(expected["texts"]), expected["logits"], atol=1e-4
     )
-    assert load_config(run / "config.yaml").features == classifier.scorer_.featuriser.config
+    assert load_config(run / "config.yaml").features == classifier.trained_.featuriser.config
     assert json.loads((run / "metrics.json").read_text("utf-8"))["classes"] == list(
         classifier.classes_
     )

@@ -47,7 +47,7 @@ def test_a_cross_fitted_temperature_holds_for_a_line_and_for_a_text(tmp_path):
     settings |= {"calibrate": True, "data.folds": 2, "penalty.alpha": 100}
     classifier = load(train(tmp_path, rows(1500, noise=0.6), settings).folder)
     plain = copy(classifier)
-    plain.scorer_ = replace(classifier.scorer_, temperature=None)
+    plain.trained_ = replace(classifier.trained_, temperature=None)
     texts, labels = columns(rows(2000, noise=0.6, seed=1))
     for length in (4, 40):
         cut = [" ".join(text.split()[:length]) for text in texts]

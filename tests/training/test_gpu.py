@@ -61,5 +61,5 @@ def test_the_command_trains_on_the_gpu(config, tmp_path):
     for device in "cpu", "cuda":
         out = str(tmp_path / device)
         assert not execute(["train", "--config", config, "--device", device, "--out", out])
-        weights.append(load(out).scorer_.coefficients())
+        weights.append(load(out).trained_.coefficients())
     assert weights[1] == pytest.approx(weights[0], abs=1e-4)

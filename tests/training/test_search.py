@@ -81,8 +81,8 @@ def test_fit_holds_nothing_out_and_equals_the_refit_of_train(tmp_path, prepared)
     texts, labels = columns(rows(200))
     ours = TextClassifier(SMALL).fit(texts, labels)
     assert prepared == [200]
-    theirs = train(tmp_path, rows(200)).scorer
-    assert all(map(torch.equal, ours.scorer_.model.parameters(), theirs.model.parameters()))
+    theirs = train(tmp_path, rows(200)).trained
+    assert all(map(torch.equal, ours.trained_.model.parameters(), theirs.model.parameters()))
 
 
 def test_fit_chooses_on_held_out_rows_then_trains_on_all(prepared):
@@ -90,7 +90,7 @@ def test_fit_chooses_on_held_out_rows_then_trains_on_all(prepared):
     texts, labels = columns(rows(200))
     classifier = TextClassifier(config, alpha=[0.1, 1e4]).fit(texts, labels)
     assert prepared[0] < prepared[1] == 200
-    assert classifier.scorer_.temperature is not None
+    assert classifier.trained_.temperature is not None
 
 
 def test_the_refit_after_patience_runs_to_the_best_epoch(tmp_path):

@@ -27,42 +27,47 @@ def run(options: argparse.Namespace) -> int:
 
     from torchmedieval.config.settings import DataConfig
     from torchmedieval.datasets.loading import examples_from_files
-    from torchmedieval.evaluation.baseline import find_rival
+    from torchmedieval.evaluation.baseline import find_baseline
     from torchmedieval.evaluation.bootstrap import intervals, paired_test
     from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
     from torchmedieval.evaluation.slices import LENGTH, slices
     from torchmedieval.inference.storage import load_model
     from torchmedieval.reports.terminal import print_evaluation
 
-    scorer, set_aside = load_model(options.model), SetAside()
-    rival = find_rival(options.against, scorer) if options.against else None
+    trained, set_aside = load_model(options.model), SetAside()
+    baseline = find_baseline(options.against, trained) if options.against else None
     data = DataConfig(
         text=options.text_column,
         label=options.label_column,
         group=options.group,
         id=options.id_column,
         lines=options.lines,
-        positive=str(scorer.classes[1]) if len(scorer.classes) == 2 else None,
+        positive=str(trained.classes[1]) if len(trained.classes) == 2 else None,
     )
     fields = tuple(
         name for name in (*options.by, options.group) if name not in (None, LENGTH, "label")
     )
-    features = rival.features_with(scorer.featuriser) if rival else scorer.featuriser
-    examples = examples_from_files(options.paths, data, features, set_aside, scorer.classes, fields)
+    features = baseline.features_with(trained.featuriser) if baseline else trained.featuriser
+    examples = examples_from_files(
+        options.paths, data, features, set_aside, trained.classes, fields
+    )
 
-    predictions, groups = Predictions.of(scorer, examples), examples.groups()
+    predictions, groups = Predictions.of(trained, examples), examples.groups()
     figures = {
-        "classes": scorer.classes.tolist(),
-        "threshold": scorer.threshold,
+        "classes": trained.classes.tolist(),
+        "threshold": trained.threshold,
         **measure(predictions, options.beta),
         "intervals": intervals(predictions, groups, options.beta),
         "by": {field: slices(predictions, field, groups) for field in options.by},
         "against": None,
         "mistakes": surest_mistakes(predictions),
     }
-    if rival:
-        theirs = rival.decide(examples) == examples.y
-        figures["against"] = {"name": rival.name, **paired_test(predictions.right, theirs, groups)}
+    if baseline:
+        theirs = baseline.decide(examples) == examples.y
+        figures["against"] = {
+            "name": baseline.name,
+            **paired_test(predictions.right, theirs, groups),
+        }
     if options.format == "json":
         print(json.dumps(figures, indent=2))
     else:

@@ -22,19 +22,19 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.reports import explained
     from torchmedieval.reports.pages import save_page
 
-    scorer, set_aside = load_model(options.model), SetAside()
-    check_explainable(scorer)
-    tables = filter(len, read_inputs(options, scorer.featuriser, set_aside))
+    trained, set_aside = load_model(options.model), SetAside()
+    check_explainable(trained)
+    tables = filter(len, read_inputs(options, trained.featuriser, set_aside))
     first = list(islice(tables, 2))
     if sum(map(len, first)) == 1:
-        explanation, name = explain(scorer, first[0]), first[0]["id"][0].as_py()
+        explanation, name = explain(trained, first[0]), first[0]["id"][0].as_py()
         if options.html:
             save_page(explained.explanation_page(explanation, name), options.html)
         explained.print_explanation(explanation, name)
     elif first and "text" not in first[0].column_names:
         raise InputError("these rows have no texts; report.html has the model's estimates")
     else:
-        top, n_texts = top_words(scorer, chain(first, tables))
+        top, n_texts = top_words(trained, chain(first, tables))
         if options.html:
             save_page([explained.top_words_page(top, n_texts).encode()], options.html)
         explained.print_top_words(top, n_texts)

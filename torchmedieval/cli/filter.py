@@ -78,9 +78,9 @@ def run(options: argparse.Namespace) -> int:
 
     labels = options.keep or (), options.drop or ()
     columns = options.text_column, options.id_column
-    job, scorer = make_job(options.model, *labels, options.threshold, *columns)
+    job, trained = make_job(options.model, *labels, options.threshold, *columns)
     plan = make_plan(job, options.paths, options.out, options.rejected)
-    report = Report(plan, scorer)
+    report = Report(plan, trained)
     with started(plan):
         with report.progress():
             if options.executor and plan.to_do:
@@ -93,7 +93,7 @@ def run(options: argparse.Namespace) -> int:
                         sbatch = dict(options.sbatch)
                         cluster.run_slurm(plan, options.tasks, options.workers, sbatch)
             else:
-                filter_shards(plan, scorer, thread_count(), report.advance, report.finished)
+                filter_shards(plan, trained, thread_count(), report.advance, report.finished)
         plan.folders[0].store("summary.json", report.as_json())
 
     print(report.as_text(), file=sys.stderr)

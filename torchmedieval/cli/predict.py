@@ -27,14 +27,14 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.reports.rows import Columns, passage_columns, prediction_columns, write_rows
     from torchmedieval.system.parallel import ordered_map
 
-    scorer, set_aside = load_model(options.model), SetAside()
+    trained, set_aside = load_model(options.model), SetAside()
 
     def rows(table: "pa.Table") -> Columns:
         if options.passages:
-            return passage_columns(scorer, table, quote=options.format == "table")
-        return {"id": table["id"].to_pylist(), **prediction_columns(scorer, scorer.score(table))}
+            return passage_columns(trained, table, quote=options.format == "table")
+        return {"id": table["id"].to_pylist(), **prediction_columns(trained, trained.score(table))}
 
-    tables = read_inputs(options, scorer.featuriser, set_aside)
+    tables = read_inputs(options, trained.featuriser, set_aside)
     if (first := next(tables, None)) is None:
         print("torchmedieval: the input has no records", file=sys.stderr)
     else:

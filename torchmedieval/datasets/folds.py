@@ -6,18 +6,18 @@ import numpy as np
 
 from torchmedieval.config.settings import Config
 from torchmedieval.data import shuffled_hashes, split, without_repeats
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 
 
 @dataclass(frozen=True)
 class Fold:
-    train: Examples
-    held_out: Examples
+    train: LabelledRows
+    held_out: LabelledRows
 
 
 def make_folds(
-    examples: Examples, config: Config, given: Examples | None = None
+    examples: LabelledRows, config: Config, given: LabelledRows | None = None
 ) -> tuple[list[Fold], list[str]]:
     """The folds, which may be none, and what the user should know about them."""
     if given is not None:
@@ -39,7 +39,7 @@ def make_folds(
     return folds, notices
 
 
-def k_folds(examples: Examples, k: int, seed: int) -> list[tuple[Examples, Examples]]:
+def k_folds(examples: LabelledRows, k: int, seed: int) -> list[tuple[LabelledRows, LabelledRows]]:
     """Deal whole groups to the folds, class by class, so that each fold gets some of each."""
     groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
     unit = f"values of {examples.group_column!r}" if examples.group_column else "different rows"

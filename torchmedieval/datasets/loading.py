@@ -11,7 +11,7 @@ import pyarrow as pa
 from torchmedieval.config.loading import data_path
 from torchmedieval.config.settings import DataConfig
 from torchmedieval.datasets.classes import as_list, ordered_classes
-from torchmedieval.datasets.rows import Examples, collect
+from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.formats import Columns, MissingColumn, label_key, read_records, tidy_labels
@@ -43,7 +43,7 @@ def examples_from_files(
     set_aside: SetAside | None = None,
     classes: np.ndarray | None = None,
     fields: tuple[str, ...] = (),
-) -> Examples:
+) -> LabelledRows:
     """Read labelled files. Given `classes`, every label must be one of them."""
     groups = group_columns(data)
     required = groups if data.group and classes is None else ()
@@ -120,7 +120,7 @@ def examples_from_memory(
     groups: Any,
     positive: str | None,
     classes: np.ndarray | None,
-) -> Examples:
+) -> LabelledRows:
     """Labels are taken exactly as given."""
     given = as_list(labels)
     try:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from torchmedieval.datasets.spilling import Shelf
+from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.features.kernels.jit import kernel
 from torchmedieval.features.kernels.vocabulary import WORD_SEED, extend_hash
 from torchmedieval.formats.arrays import from_numpy
@@ -17,11 +17,11 @@ PILE_BYTES = 1 << 20, 16 << 20  # least and most
 
 
 @dataclass(frozen=True)
-class Examples:
-    """Some rows of the shelved tables. Taking a subset copies no text."""
+class LabelledRows:
+    """Some rows of the stored tables. Taking a subset copies no text."""
 
-    shelf: Shelf
-    first_rows: np.ndarray  # [tables + 1] where each shelved table begins
+    stored: SpillList
+    first_rows: np.ndarray  # [tables + 1] where each stored table begins
     rows: np.ndarray  # [n] which rows these are
     sizes: np.ndarray  # [n] in bytes
     y: np.ndarray  # [n] index into classes
@@ -32,12 +32,12 @@ class Examples:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def __getitem__(self, which: np.ndarray | slice) -> "Examples":
+    def __getitem__(self, which: np.ndarray | slice) -> "LabelledRows":
         return replace(self, rows=self.rows[which], sizes=self.sizes[which], y=self.y[which])
 
     @property
     def column_names(self) -> list[str]:
-        return self.shelf[0].column_names
+        return self.stored[0].column_names
 
     def table(self, columns: Sequence[str] | None = None) -> pa.Table:
         """These rows, in this order, in memory."""
@@ -47,7 +47,7 @@ class Examples:
         parts = []
         for index in np.flatnonzero(np.diff(cuts)).tolist() if len(rows) else [0]:
             wanted = rows[cuts[index] : cuts[index + 1]] - self.first_rows[index]
-            part = self.shelf[index].select(columns or self.column_names)
+            part = self.stored[index].select(columns or self.column_names)
             parts.append(part.take(from_numpy(wanted)))
         return pa.concat_tables(parts).take(from_numpy(np.argsort(order)))
 
@@ -57,7 +57,7 @@ class Examples:
         """Consecutive slices of these rows as tables, without holding them all in memory."""
         slices = batch_slices(self.sizes) if slices is None else slices
         sizes = np.array([self.sizes[rows].sum() for rows in slices], np.int64)
-        # Each pile visits every shelved table, so a larger set takes larger piles.
+        # Each pile visits every stored table, so a larger set takes larger piles.
         pile_bytes = int(np.clip(sizes.sum() // 16, *PILE_BYTES))
         for pile in batch_slices(sizes, pile_bytes):
             start = slices[pile][0].start
@@ -67,7 +67,7 @@ class Examples:
     def hashes(self, column: str) -> np.ndarray:
         """A stable number for each row's value in a column of strings; 0 where it is empty."""
         if column not in self.hashed:
-            self.hashed[column] = np.concatenate([_hash_strings(t[column]) for t in self.shelf])
+            self.hashed[column] = np.concatenate([_hash_strings(t[column]) for t in self.stored])
         return self.hashed[column][self.rows]
 
     def fingerprints(self) -> np.ndarray:
@@ -86,18 +86,18 @@ def collect(
     tables: Iterable[pa.Table],
     labels: Callable[[], tuple[np.ndarray, np.ndarray]],
     may_spill: bool = True,
-) -> Examples:
-    """Shelve the tables; then ask `labels` for each row's class index, and for the classes."""
-    shelf, sizes = Shelf(), []
+) -> LabelledRows:
+    """Store the tables; then ask `labels` for each row's class index, and for the classes."""
+    stored, sizes = SpillList(), []
     for table in tables:
         table = table.combine_chunks()
-        shelf.append(table, table.nbytes if may_spill else 0)
+        stored.append(table, table.nbytes if may_spill else 0)
         sizes.append(row_sizes(table))
     pa.default_memory_pool().release_unused()  # what went to disk
     first_rows = np.cumsum([0, *map(len, sizes)])
     y, classes = labels()
     all_sizes = np.concatenate([np.zeros(0, np.int64), *sizes])
-    return Examples(shelf, first_rows, np.arange(first_rows[-1]), all_sizes, y, classes)
+    return LabelledRows(stored, first_rows, np.arange(first_rows[-1]), all_sizes, y, classes)
 
 
 def _hash_strings(column: pa.ChunkedArray) -> np.ndarray:

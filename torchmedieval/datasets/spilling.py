@@ -11,11 +11,11 @@ import pyarrow as pa
 MEMORY_BYTES = 240 << 20
 
 
-class Shelf:
+class SpillList:
     def __init__(self, least_room: int = 0) -> None:
         self._items: list[Any] = []
         self._room, self._on_disk = max(MEMORY_BYTES, least_room), 0
-        self._folder: tempfile.TemporaryDirectory[str] | None = None  # removed with the shelf
+        self._folder: tempfile.TemporaryDirectory[str] | None = None  # removed with the list
 
     def __len__(self) -> int:
         return len(self._items)

@@ -8,19 +8,19 @@ import numpy as np
 
 from torchmedieval.config.loading import load_config
 from torchmedieval.datasets.classes import class_index
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.rule import CONDITION, parse_rule
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.inference.storage import load_model
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True)
-class Rival:
+class Baseline:
     name: str
     featuriser: Featuriser
-    decide: Callable[[Examples], np.ndarray]  # as indices into our classes
+    decide: Callable[[LabelledRows], np.ndarray]  # as indices into our classes
 
     def features_with(self, ours: Featuriser) -> Featuriser:
         """Features that need every column that either side needs, to read the input once."""
@@ -32,21 +32,21 @@ class Rival:
         return Featuriser(replace(ours.config, named=named, columns=columns, ngrams=ngrams))
 
 
-def find_rival(name: str, scorer: Scorer) -> Rival:
+def find_baseline(name: str, trained: TrainedModel) -> Baseline:
     if (name == "rule" or CONDITION.match(name)) and not Path(name).exists():
-        return rule_rival(name, scorer)
+        return rule_baseline(name, trained)
     other = load_model(name)
-    ours = np.array([class_index(c, scorer.classes, f"--against {name}") for c in other.classes])
-    return Rival(
+    ours = np.array([class_index(c, trained.classes, f"--against {name}") for c in other.classes])
+    return Baseline(
         name, other.featuriser, lambda rows: ours[other.decide(other.score_all(rows.batches()))]
     )
 
 
-def rule_rival(text: str, scorer: Scorer) -> Rival:
+def rule_baseline(text: str, trained: TrainedModel) -> Baseline:
     """The post's rule keeps the post's own features, however our model measures theirs."""
-    if len(scorer.classes) != 2:
+    if len(trained.classes) != 2:
         raise InputError("--against: a rule can only tell two classes apart")
-    post, featuriser = load_config("post", {}), scorer.featuriser
+    post, featuriser = load_config("post", {}), trained.featuriser
     is_post = text == "rule" or text.replace(" ", "") == str(post.rule).replace(" ", "")
     if is_post or not featuriser.names:
         featuriser, text = Featuriser(post.features), str(post.rule) if is_post else text
@@ -54,5 +54,5 @@ def rule_rival(text: str, scorer: Scorer) -> Rival:
     named = featuriser.config.named
     used = dict.fromkeys(match[1] for match in CONDITION.finditer(text) if match[1] in named)
     units = "; ".join(f"{name}: {named[name].measure}" for name in used)
-    name = f"the rule: {scorer.classes[1]} if {text}" + (f" ({units})" if units else "")
-    return Rival(name, featuriser, rule.decide_all)
+    name = f"the rule: {trained.classes[1]} if {text}" + (f" ({units})" if units else "")
+    return Baseline(name, featuriser, rule.decide_all)

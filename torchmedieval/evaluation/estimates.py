@@ -6,11 +6,11 @@ import numpy as np
 from scipy.special import chdtrc, ndtr, ndtri
 
 from torchmedieval.config.settings import Config
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.metrics import finite, log_probabilities
 from torchmedieval.evaluation.separation import is_separated, separating_features
-from torchmedieval.inference.trained import Scorer
-from torchmedieval.training.fitting import HeldOut
+from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.training.fitting import FeaturisedRows
 
 FEWEST_GROUPS = 10  # with fewer, clustered errors are far too small
 MOST_WEIGHTS = 1000
@@ -27,14 +27,18 @@ WHY_NOT = {
 
 
 def estimate(
-    scorer: Scorer, examples: Examples, features: HeldOut | None, config: Config, stopped: str
+    trained: TrainedModel,
+    examples: LabelledRows,
+    features: FeaturisedRows | None,
+    config: Config,
+    stopped: str,
 ) -> dict[str, Any]:
     """Each class against the first. The weights are those before any temperature.
 
     `features` are those of the examples, unless they include n-grams.
     """
-    names, y = scorer.featuriser.names, examples.y
-    weight, bias = (parameter.double().numpy() for parameter in scorer.model.parameters())
+    names, y = trained.featuriser.names, examples.y
+    weight, bias = (parameter.double().numpy() for parameter in trained.model.parameters())
     weights = np.column_stack([bias, weight[:, : len(names)]])  # [logits, 1 + features]
     weights = weights if len(weights) == 1 else weights[1:] - weights[0]
     errors = np.full(weights.shape, np.nan)
@@ -43,7 +47,7 @@ def estimate(
     n_groups = len(y) if groups is None else int(groups.max()) + 1
     table: dict[str, Any] = {"separated": False, "separating_features": [], "notes": []}
     faults = {
-        "ngrams": scorer.featuriser.ngrams is not None,
+        "ngrams": trained.featuriser.ngrams is not None,
         "penalty": penalised,
         "class_weights": config.data.class_weights is not None,
         "size": weights.size > MOST_WEIGHTS,
@@ -82,10 +86,10 @@ def estimate(
                 f"Errors are clustered by {examples.group_column} ({n_groups:,} groups). "
                 "No likelihood-ratio test: it takes rows to be independent."
             )
-    table["reference"] = str(scorer.classes[0])
+    table["reference"] = str(trained.classes[0])
     table["contrasts"] = {
         str(label): dict(zip(["bias", *names], map(wald, row, row_errors), strict=True))
-        for label, row, row_errors in zip(scorer.classes[1:], weights, errors, strict=True)
+        for label, row, row_errors in zip(trained.classes[1:], weights, errors, strict=True)
     }
     return table
 

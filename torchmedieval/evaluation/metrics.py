@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.ranking import f_score, rank
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 
 CALIBRATION_BINS = 10
 EXCERPT = 300  # characters
@@ -19,14 +19,16 @@ EXCERPT = 300  # characters
 class Predictions:
     """What a model said of some labelled rows."""
 
-    examples: Examples
+    examples: LabelledRows
     scores: Scores
     predicted: np.ndarray  # [rows] index into the classes
 
     @staticmethod
-    def of(scorer: Scorer, examples: Examples, scores: Scores | None = None) -> "Predictions":
-        scores = scores or scorer.score_all(examples.batches())
-        return Predictions(examples, scores, scorer.decide(scores))
+    def of(
+        trained: TrainedModel, examples: LabelledRows, scores: Scores | None = None
+    ) -> "Predictions":
+        scores = scores or trained.score_all(examples.batches())
+        return Predictions(examples, scores, trained.decide(scores))
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
         scores = Scores(self.scores.logits[rows], self.scores.n_words[rows])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.system.parallel import ordered_map
@@ -40,7 +40,7 @@ class Rule:
         ]
         return np.any(holds, axis=0).astype(np.int64)
 
-    def decide_all(self, examples: Examples) -> np.ndarray:
+    def decide_all(self, examples: LabelledRows) -> np.ndarray:
         return np.concatenate(list(ordered_map(self.decide, examples.batches())))
 
 

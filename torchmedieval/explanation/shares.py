@@ -14,7 +14,7 @@ from torchmedieval.features.matrix import NgramMatrix
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.formats.texts import utf8_buffers
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.training.scaling import dense_part
 
 
@@ -28,8 +28,8 @@ class Shares:
     weights: np.ndarray  # [tokens] with `features` dealt to the words that they counted
 
 
-def check_explainable(scorer: Scorer) -> None:
-    if not scorer.is_explainable:
+def check_explainable(trained: TrainedModel) -> None:
+    if not trained.is_explainable:
         raise InputError(
             "this model has no exact explanation: its logit is not a sum of shares that belong "
             "to words and named features"
@@ -39,12 +39,14 @@ def check_explainable(scorer: Scorer) -> None:
 class Breakdown:
     """What the shares of every class have in common, worked out once."""
 
-    def __init__(self, scorer: Scorer, table: pa.Table) -> None:
-        check_explainable(scorer)
-        self.scorer, featuriser = scorer, scorer.featuriser
+    def __init__(self, trained: TrainedModel, table: pa.Table) -> None:
+        check_explainable(trained)
+        self.trained, featuriser = trained, trained.featuriser
         x, n_words = featuriser.transform(table)
-        self.scores = scorer.score_features(x, n_words)
-        self.heat = scorer.temperature(n_words) if scorer.temperature else np.ones(len(table))
+        self.scores = trained.score_features(x, n_words)
+        self.temperature = (
+            trained.temperature(n_words) if trained.temperature else np.ones(len(table))
+        )
         dense = dense_part(x)
         del x  # of a book, it is large
         self.values = np.zeros((len(table), 0)) if dense is None else dense.numpy()
@@ -56,9 +58,11 @@ class Breakdown:
         if featuriser.ngrams:
             self.tokens = self._placed(scan(texts, ngram_alphabet(featuriser.ngrams), spans=True))
             passages, first_passage = ngram_matrix(self.tokens, featuriser.ngrams)
-            self.passages, per_text = passages.only(scorer.used), np.diff(first_passage)
+            self.passages, per_text = passages.only(trained.used), np.diff(first_passage)
             # A text is the mean of its passages.
-            self.token_value = passages.words.values * np.repeat(self.heat / per_text, per_text)
+            self.token_value = passages.words.values * np.repeat(
+                self.temperature / per_text, per_text
+            )
         else:
             self.tokens = named or scan(
                 from_strings([""] * len(table)), ngram_alphabet(NgramConfig()), spans=True
@@ -68,9 +72,9 @@ class Breakdown:
         self.matches = self._find_matches(named) if named else []
 
     def shares(self, logit: int) -> Shares:
-        weight, bias = (parameter[logit].numpy() for parameter in self.scorer.model.parameters())
+        weight, bias = (parameter[logit].numpy() for parameter in self.trained.model.parameters())
         dense, hashed = np.split(weight, [self.values.shape[1]])
-        features = self.heat[:, None] * self.values * dense
+        features = self.temperature[:, None] * self.values * dense
         ngrams = np.zeros(len(self.spans))
         if (x := self.passages) is not None:
             by_word = x.spelling.times(hashed[:, None]).ravel()
@@ -79,7 +83,7 @@ class Breakdown:
         weights = ngrams.copy() if self.matches else ngrams
         for column, tokens, texts, part in self.matches:
             np.add.at(weights, tokens, features[texts, column] * part)
-        return Shares(self.heat * bias, features, ngrams, weights)
+        return Shares(self.temperature * bias, features, ngrams, weights)
 
     def _placed(self, tokens: Tokens) -> Tokens:
         """Count its spans from the start of `data`, not from that of each text."""
@@ -90,7 +94,7 @@ class Breakdown:
 
     def _find_matches(self, named: Tokens) -> list[tuple[int, np.ndarray, np.ndarray, np.ndarray]]:
         """For each named feature: the tokens that it counts, their texts, and each one's part."""
-        features = self.scorer.featuriser.named
+        features = self.trained.featuriser.named
         assert features is not None and named.spans is not None
         by_word, phrases = features.occurrences(named)
         # Named features see punctuation, which the n-grams may not: find our token by its place.

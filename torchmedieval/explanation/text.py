@@ -11,7 +11,7 @@ from torchmedieval.explanation.shares import Breakdown
 from torchmedieval.explanation.top_words import Word, WordTotals
 from torchmedieval.features.kernels.jit import kernel
 from torchmedieval.inference.passages import cut, score_passages
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 
 
 class Token(NamedTuple):
@@ -70,10 +70,10 @@ class Explanation:
         return b"".join(explanation_page(self, name)).decode()
 
 
-def explain(scorer: Scorer, record: pa.Table) -> Explanation:
-    parts = Breakdown(scorer, record)
-    predicted = int(scorer.decide(parts.scores)[0])
-    about, logit = (1, 0) if scorer.n_logits == 1 else (predicted, predicted)
+def explain(trained: TrainedModel, record: pa.Table) -> Explanation:
+    parts = Breakdown(trained, record)
+    predicted = int(trained.decide(parts.scores)[0])
+    about, logit = (1, 0) if trained.n_logits == 1 else (predicted, predicted)
     shares = parts.shares(logit)
     totals = WordTotals.of(parts, [shares.weights])
     n_tokens = _to_characters(parts.data, parts.spans, shares.ngrams, shares.weights)
@@ -81,18 +81,18 @@ def explain(scorer: Scorer, record: pa.Table) -> Explanation:
     passages = []
     if n_tokens:
         pieces, places = cut(record)
-        probabilities = score_passages(scorer, pieces).probabilities[:, about].tolist()
+        probabilities = score_passages(trained, pieces).probabilities[:, about].tolist()
         passages = list(map(Passage, *places.T.tolist(), probabilities))
-    names = scorer.featuriser.names
+    names = trained.featuriser.names
     return Explanation(
-        label=scorer.classes.item(predicted),
-        about=scorer.classes.item(about),
+        label=trained.classes.item(predicted),
+        about=trained.classes.item(about),
         probability=float(parts.scores.probabilities[0, about]),
         logit=float(parts.scores.logits[0, logit]),
         bias=float(shares.bias[0]),
         features=dict(zip(names, shares.features[0].tolist(), strict=True)),
         values=dict(zip(names, parts.values[0].tolist(), strict=True)),
-        against=str(scorer.classes[0]) if scorer.n_logits == 1 else "the other classes",
+        against=str(trained.classes[0]) if trained.n_logits == 1 else "the other classes",
         text=str(parts.data.data, "utf-8"),
         n_words=int(parts.scores.n_words[0]),
         spans=parts.spans[:n_tokens],

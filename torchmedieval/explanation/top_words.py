@@ -11,7 +11,7 @@ import pyarrow as pa
 from torchmedieval.errors import InputError
 from torchmedieval.explanation.shares import Breakdown
 from torchmedieval.features.kernels.jit import kernel
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.system.parallel import ordered_map
 
 TOP = 12
@@ -80,20 +80,22 @@ def _count(ids: Any, spans: Any, n_words: int) -> Any:
     return counts, example
 
 
-def top_words(scorer: Scorer, tables: Iterable[pa.Table]) -> tuple[dict[str, list[Word]], int]:
+def top_words(
+    trained: TrainedModel, tables: Iterable[pa.Table]
+) -> tuple[dict[str, list[Word]], int]:
     """By class, the words with the largest mean share in a text; and how many texts there were."""
     sizes = []
 
     def totals_of(table: pa.Table) -> WordTotals:
-        parts = Breakdown(scorer, table)
+        parts = Breakdown(trained, table)
         sizes.append(len(table))
-        return WordTotals.of(parts, (parts.shares(n).weights for n in range(scorer.n_logits)))
+        return WordTotals.of(parts, (parts.shares(n).weights for n in range(trained.n_logits)))
 
-    batches, names = ordered_map(totals_of, tables), scorer.classes
+    batches, names = ordered_map(totals_of, tables), trained.classes
     if (first := next(batches, None)) is None:
         raise InputError("no texts to explain")
     totals = sum(batches, first)
     totals = WordTotals(totals.hashes, totals.names, totals.counts, totals.shares / sum(sizes))
-    if scorer.n_logits == 1:
+    if trained.n_logits == 1:
         return {str(names[1]): totals.top(0), str(names[0]): totals.top(0, sign=-1)}, sum(sizes)
     return {str(name): totals.top(logit) for logit, name in enumerate(names)}, sum(sizes)

@@ -38,7 +38,7 @@ class NgramMatrix:
     n_columns: int
     dense: Tensor | None = None  # [rows, d]: named features, which come before the hashed ones
     scale: Tensor | None = None  # [n_columns, 1 or k]: multiplies each column while training
-    head_start: Tensor | None = None  # [rows, k]: the logits of a model that we continue from
+    base_logits: Tensor | None = None  # [rows, k]: the logits of a model that we continue from
 
     def __len__(self) -> int:
         return len(self.words)
@@ -99,7 +99,7 @@ class NgramMatrix:
         n_features = self.n_columns + (0 if self.dense is None else self.dense.shape[1])
         if weight.shape[1] != n_features:  # the kernels check no bounds
             raise ValueError(f"a layer for {weight.shape[1]} features was given {n_features}")
-        terms = [term for term in (bias, self.head_start) if term is not None]
+        terms = [term for term in (bias, self.base_logits) if term is not None]
         if self.dense is not None:
             named, weight = weight.split([self.dense.shape[1], self.n_columns], dim=1)
             terms.append(self.dense.to(named.dtype) @ named.t())

@@ -11,7 +11,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.filtering.rule import Rule, make_rule
 from torchmedieval.formats import Columns
 from torchmedieval.inference.storage import find_model, load_model
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -28,11 +28,11 @@ class Job:
             return {"model": self.model_digest, "text": self.columns.text, "id": self.columns.id}
         return {"model": self.model_digest, "text": self.columns.text, **asdict(self.rule)}
 
-    def load(self) -> Scorer:
-        scorer = load_model(Path(self.model))
+    def load(self) -> TrainedModel:
+        trained = load_model(Path(self.model))
         if digest(Path(self.model)) != self.model_digest:
             raise InputError(f"{self.model}: the model has changed since this run began")
-        return scorer
+        return trained
 
 
 def make_job(
@@ -42,14 +42,16 @@ def make_job(
     threshold: float | None = None,
     text_column: str = "text",
     id_column: str = "id",
-) -> tuple[Job, Scorer]:
+) -> tuple[Job, TrainedModel]:
     """With no label to keep or drop, the job writes scores."""
     path = find_model(model).absolute()
-    model_digest, scorer = digest(path), load_model(path)
+    model_digest, trained = digest(path), load_model(path)
     labels = [(name, threshold) for name in keep or drop]
-    rule = make_rule(scorer, labels, bool(keep), "--keep" if keep else "--drop") if labels else None
-    columns = columns_for(scorer.featuriser, Columns(text_column, id="" if rule else id_column))
-    return Job(str(path), model_digest, columns, rule), scorer
+    rule = (
+        make_rule(trained, labels, bool(keep), "--keep" if keep else "--drop") if labels else None
+    )
+    columns = columns_for(trained.featuriser, Columns(text_column, id="" if rule else id_column))
+    return Job(str(path), model_digest, columns, rule), trained
 
 
 def digest(path: Path) -> str:

@@ -8,7 +8,7 @@ import numpy as np
 
 from torchmedieval.datasets.classes import class_index
 from torchmedieval.errors import InputError
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 
 
 @dataclass(frozen=True)
@@ -19,23 +19,23 @@ class Rule:
     labels: tuple[tuple[int, float | None], ...]
     keep: bool  # or drop the records that match
 
-    def keeps(self, scorer: Scorer, scores: Scores) -> np.ndarray:
+    def keeps(self, trained: TrainedModel, scores: Scores) -> np.ndarray:
         matches = np.zeros(len(scores.logits), bool)
         for label, threshold in self.labels:
             if threshold is None:
-                matches |= scorer.decide(scores) == label
+                matches |= trained.decide(scores) == label
             else:
                 matches |= log_odds(scores.logits, label) >= logit(threshold)
         return (matches & (scores.n_words > 0)) == self.keep
 
 
 def make_rule(
-    scorer: Scorer, labels: Sequence[tuple[str, float | None]], keep: bool, setting: str
+    trained: TrainedModel, labels: Sequence[tuple[str, float | None]], keep: bool, setting: str
 ) -> Rule:
     for _, threshold in labels:
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"the threshold is a probability from 0 to 1, not {threshold:g}")
-    found = [(class_index(name, scorer.classes, setting), least) for name, least in labels]
+    found = [(class_index(name, trained.classes, setting), least) for name, least in labels]
     return Rule(tuple(sorted(found, key=lambda pair: pair[0])), keep)
 
 

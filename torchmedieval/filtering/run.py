@@ -13,7 +13,7 @@ from torchmedieval.filtering.layout import Shard, find_shards, refuse_overlap
 from torchmedieval.filtering.pool import Pool
 from torchmedieval.filtering.shard import Advance, Sieve, recipe
 from torchmedieval.formats import MissingColumn
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True)
@@ -106,11 +106,15 @@ def started(plan: Plan) -> Iterator[None]:
 
 
 def filter_shards(
-    plan: Plan, scorer: Scorer, threads: int, advance: Advance, finished: Callable[[Receipt], None]
+    plan: Plan,
+    trained: TrainedModel,
+    threads: int,
+    advance: Advance,
+    finished: Callable[[Receipt], None],
 ) -> None:
     """In this process."""
     pool = Pool(threads)
-    sieve = Sieve(plan.job, scorer, plan.folders, pool, advance)
+    sieve = Sieve(plan.job, trained, plan.folders, pool, advance)
     with closing(pool.map_shards(sieve.filter, plan.to_do)) as receipts:
         for receipt in receipts:
             finished(receipt)

@@ -18,7 +18,7 @@ from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.pool import Pool
 from torchmedieval.filtering.tally import BINS, MOST_NAMED, Tally
 from torchmedieval.formats.streams import display_name
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 from torchmedieval.reports.rows import prediction_columns
 
 Advance = Callable[[Shard, float], None]  # is told what share of a shard has been read
@@ -36,7 +36,7 @@ class Sifted:
 @dataclass(frozen=True)
 class Sieve:
     job: Job
-    scorer: Scorer
+    trained: TrainedModel
     folders: Sequence[Folder]  # for the kept records or the scores, then any for the rejected
     pool: Pool
     advance: Advance = lambda shard, share: None
@@ -89,14 +89,14 @@ class Sieve:
 
     def _sift(self, shard: Shard, source: Container, piece: Any) -> Sifted:
         parsed = source.parse(piece)
-        scores = score(self.scorer, parsed.records)
+        scores = score(self.trained, parsed.records)
         if self.job.rule is None:
             kept = np.ones(len(parsed.rows), bool)
             ids = parsed.records["id"].to_pylist()
-            columns = {"id": ids, **prediction_columns(self.scorer, scores)}
-            outputs = [source.scores(columns, self.scorer.classes)]
+            columns = {"id": ids, **prediction_columns(self.trained, scores)}
+            outputs = [source.scores(columns, self.trained.classes)]
         else:
-            kept = self.job.rule.keeps(self.scorer, scores)
+            kept = self.job.rule.keeps(self.trained, scores)
             chosen = (kept, ~kept)[: len(self.folders)]
             outputs = [source.select(piece, parsed.rows[rows]) for rows in chosen]
 
@@ -119,8 +119,8 @@ class Sieve:
         return Sifted(outputs, tally, bad.encode())
 
 
-def score(scorer: Scorer, records: Any) -> Scores:
-    return scorer.score(records) if len(records) else Scores.join([], scorer.n_logits)
+def score(trained: TrainedModel, records: Any) -> Scores:
+    return trained.score(records) if len(records) else Scores.join([], trained.n_logits)
 
 
 def shown_classes(job: Job, n_classes: int) -> list[int]:

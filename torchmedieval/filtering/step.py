@@ -13,7 +13,7 @@ from torchmedieval.filtering import NEEDS_DATATROVE
 from torchmedieval.filtering.rule import make_rule
 from torchmedieval.formats.texts import as_batches
 from torchmedieval.inference.storage import find_model, load_model
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 
 try:
     from datatrove.data import Document
@@ -55,15 +55,15 @@ class TorchmedievalFilter(BaseFilter):
         if isinstance(labels, str):
             raise InputError(f"{setting}: give a label with its threshold, as in ({labels!r}, 0.9)")
         pairs = [labels] if labels and isinstance(labels[0], str) else labels
-        self.rule = make_rule(self.scorer, pairs, bool(keep_labels), setting)
+        self.rule = make_rule(self.trained, pairs, bool(keep_labels), setting)
 
     @cached_property
-    def scorer(self) -> Scorer:
+    def trained(self) -> TrainedModel:
         return load_model(self.model)
 
     def __getstate__(self) -> dict[str, Any]:
         """Each task loads the model for itself."""
-        return {name: value for name, value in vars(self).items() if name != "scorer"}
+        return {name: value for name, value in vars(self).items() if name != "trained"}
 
     def filter(self, doc: Document) -> bool:
         return self.filter_batch([doc])[0]
@@ -72,12 +72,12 @@ class TorchmedievalFilter(BaseFilter):
         parts = [split_into_parts(doc.text, mode=self.filter_mode) or [""] for doc in batch]
         tables = as_batches([part for own in parts for part in own])
         # On this thread alone: datatrove runs a task on each core.
-        scores = Scores.join(map(self.scorer.score, tables), self.scorer.n_logits)
-        kept = self.rule.keeps(self.scorer, scores).tolist()
+        scores = Scores.join(map(self.trained.score, tables), self.trained.n_logits)
+        kept = self.rule.keeps(self.trained, scores).tolist()
         bounds = np.cumsum([0, *map(len, parts)])
 
         if self.save_labels_in_metadata:
-            names = [f"__label__{label}" for label in self.scorer.classes]
+            names = [f"__label__{label}" for label in self.trained.classes]
             worded = scores.n_words > 0
             counts = np.add.reduceat(worded.astype(int), bounds[:-1])
             sums = np.add.reduceat(scores.probabilities * worded[:, None], bounds[:-1])

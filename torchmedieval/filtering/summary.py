@@ -11,7 +11,7 @@ from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.run import Plan
 from torchmedieval.filtering.shard import shown_classes
 from torchmedieval.filtering.tally import BINS, Tally
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.safe import terminal_text
 
 SECONDS_BETWEEN_LINES = 10  # of progress, where stderr is a log
@@ -23,9 +23,9 @@ def say(message: str) -> None:
 
 
 class Report:
-    def __init__(self, plan: Plan, scorer: Scorer) -> None:
+    def __init__(self, plan: Plan, trained: TrainedModel) -> None:
         self.plan, self.tally, self.broken = plan, Tally(), list[str]()
-        self._classes = [str(label) for label in scorer.classes]
+        self._classes = [str(label) for label in trained.classes]
         self._sizes = {shard.name: shard.size for shard in plan.to_do}
         self._total, self._finished_bytes, self._n_finished = sum(self._sizes.values()), 0, 0
         self._reading: dict[str, float] = {}  # bytes so far of each open shard

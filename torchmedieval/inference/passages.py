@@ -9,7 +9,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.kernels.jit import kernel
 from torchmedieval.formats.arrays import from_numpy, from_utf8
 from torchmedieval.formats.texts import batch_slices, row_sizes, utf8_buffers
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 
 USUAL_WORDS, FEWEST_WORDS, MOST_WORDS = 100, 20, 150
 # What a break is worth, in words away from the usual length.
@@ -32,9 +32,9 @@ def cut(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
     return pa.Table.from_arrays([texts, *columns], ["text", *others]), found[:, 2:]
 
 
-def score_passages(scorer: Scorer, passages: pa.Table) -> Scores:
+def score_passages(trained: TrainedModel, passages: pa.Table) -> Scores:
     """In batches, since the passages of one text can be of any size in all."""
-    return scorer.score_all(passages[rows] for rows in batch_slices(row_sizes(passages)))
+    return trained.score_all(passages[rows] for rows in batch_slices(row_sizes(passages)))
 
 
 @kernel

@@ -20,7 +20,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.features.matrix import UsedColumns
 from torchmedieval.inference.network import ModuleFactory, build_model, input_layer
-from torchmedieval.inference.trained import Scorer, Temperature
+from torchmedieval.inference.trained import Temperature, TrainedModel
 
 FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
@@ -38,24 +38,24 @@ class Header:
     threshold: Annotated[float, Field(gt=0, lt=1)]
 
 
-def save_model(scorer: Scorer, folder: Path) -> Path:
-    tensors = scorer.model.state_dict()
-    if (layer := input_layer(scorer.model)) is not None:
-        weight = tensors.pop(_name_of(layer, scorer.model)).t()  # [features, outputs]
-        tensors |= {"dense": weight[: scorer.n_dense], "hashed": weight[scorer.n_dense :].half()}
+def save_model(trained: TrainedModel, folder: Path) -> Path:
+    tensors = trained.model.state_dict()
+    if (layer := input_layer(trained.model)) is not None:
+        weight = tensors.pop(_name_of(layer, trained.model)).t()  # [features, outputs]
+        tensors |= {"dense": weight[: trained.n_dense], "hashed": weight[trained.n_dense :].half()}
     arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
-    if scorer.used is not None:
-        arrays["used"] = np.packbits(scorer.used.mask)
-    own_code = {"extractor": scorer.featuriser.extractor is not None, "module": layer is None}
+    if trained.used is not None:
+        arrays["used"] = np.packbits(trained.used.mask)
+    own_code = {"extractor": trained.featuriser.extractor is not None, "module": layer is None}
     header = Header(
-        scorer.classes.tolist(),
+        trained.classes.tolist(),
         # Every setting is spelt out, so that a later change of default cannot change this model.
-        replace(scorer.featuriser.config, ngrams=scorer.featuriser.ngrams),
-        scorer.network,
-        scorer.n_dense,
+        replace(trained.featuriser.config, ngrams=trained.featuriser.ngrams),
+        trained.network,
+        trained.n_dense,
         [name for name, is_needed in own_code.items() if is_needed],
-        scorer.temperature,
-        scorer.threshold,
+        trained.temperature,
+        trained.threshold,
     )
     metadata = {"format": FORMAT_VERSION, **asdict(header)}
     metadata["checksum"] = _checksum(metadata, arrays)
@@ -82,7 +82,7 @@ def find_model(name: str | Path) -> Path:
 
 def load_model(
     name: str | Path, extractor: Extractor | None = None, module: ModuleFactory | None = None
-) -> Scorer:
+) -> TrainedModel:
     path = find_model(name)
     try:
         with safe_open(path, "numpy") as file:
@@ -118,7 +118,7 @@ def _assemble(
     arrays: dict[str, np.ndarray],
     featuriser: Featuriser,
     module: ModuleFactory | None,
-) -> Scorer:
+) -> TrainedModel:
     n_hashed, used = 1 << featuriser.ngrams.bits if featuriser.ngrams else 0, None
     if "used" in arrays:
         used = UsedColumns(np.unpackbits(arrays.pop("used")).astype(bool).reshape(n_hashed))
@@ -132,7 +132,7 @@ def _assemble(
         model.to(dense.dtype)
         tensors[_name_of(layer, model)] = torch.cat([dense, hashed.to(dense.dtype)]).t()
     model.load_state_dict(tensors)
-    return Scorer(
+    return TrainedModel(
         featuriser,
         model.requires_grad_(False).eval(),
         as_array(header.classes),

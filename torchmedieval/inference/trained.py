@@ -52,7 +52,7 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
-class Scorer:
+class TrainedModel:
     """It keeps no state between calls, so threads can share it."""
 
     featuriser: Featuriser

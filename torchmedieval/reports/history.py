@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.metrics import Predictions
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.progress import unit
 from torchmedieval.reports.tensorboard import TensorBoard
 from torchmedieval.train import Progress
 from torchmedieval.training.calibration import rewritten
-from torchmedieval.training.fitting import HeldOut, Watcher
+from torchmedieval.training.fitting import FeaturisedRows, Watcher
 from torchmedieval.training.search import Stage
 
 SAMPLE_ROWS, SAMPLE_BYTES, LONGEST_TEXT = 5000, 2 << 20, 20_000
@@ -27,32 +27,32 @@ class History:
     scalars: list[dict[str, float]] = field(default_factory=list)
 
     def watcher(self, stage: Stage) -> Watcher:
-        sets = {"train": HeldOut(sample(stage.data.examples), stage.data.featuriser)}
+        sets = {"train": FeaturisedRows(sample(stage.data.examples), stage.data.featuriser)}
         sets |= {"validation": stage.held_out} if stage.held_out else {}
 
-        def watch(progress: Progress, snapshot: Callable[[], Scorer]) -> None:
+        def watch(progress: Progress, snapshot: Callable[[], TrainedModel]) -> None:
             due = SPACING * self.epochs[-1] if self.epochs else 0
             if progress.epoch < due and not progress.stopped:
                 return
-            scorer = snapshot()
+            trained = snapshot()
             scalars = {
                 "loss/data": progress.data_loss,
                 "loss/penalty": progress.penalty,
                 "loss/total": progress.data_loss + progress.penalty,
             }
             for name, rows in sets.items():
-                predictions = Predictions.of(scorer, rows.examples, rows.scores(scorer))
+                predictions = Predictions.of(trained, rows.examples, rows.scores(trained))
                 scalars[f"{name}/accuracy"] = float(predictions.right.mean())
                 scalars[f"{name}/log_loss"] = float(predictions.losses.mean())
             self.unit = unit(progress)
             self.epochs.append(progress.epoch)
             self.scalars.append(scalars)
-            self.board.add_epoch(progress.epoch, scalars, scorer)
+            self.board.add_epoch(progress.epoch, scalars, trained)
 
         return watch
 
 
-def sample(examples: Examples) -> Examples:
+def sample(examples: LabelledRows) -> LabelledRows:
     """Random rows, few enough to look at again and again. Of a book, only its middle."""
     rows = np.random.default_rng(0).choice(len(examples), min(len(examples), SAMPLE_ROWS), False)
     fits = np.minimum(examples.sizes[rows], LONGEST_TEXT).cumsum() <= SAMPLE_BYTES

@@ -12,7 +12,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.safe import terminal_text
 
 # Okabe and Ito's palette. Orange speaks for the positive class, and blue against it.
@@ -127,30 +127,30 @@ def path_weights(path: list[dict[str, Any]], chosen: float) -> Axes:
     return axes
 
 
-def fitted(scorer: Scorer, x: np.ndarray, y: np.ndarray, n_words: float) -> Axes:
+def fitted(trained: TrainedModel, x: np.ndarray, y: np.ndarray, n_words: float) -> Axes:
     """The sigmoid of one feature, or the boundary of two, over the data."""
-    names, classes = scorer.featuriser.names, scorer.classes
+    names, classes = trained.featuriser.names, trained.classes
     heading = f"P({classes[1]})" if len(classes) == 2 else "probability"
     axes = new_axes(names[0], names[1] if len(names) == 2 else heading)
     axes.set_position((0.15, 0.15, 0.82, 0.75 - 0.05 * ((len(classes) - 1) // 3)))
     grids = [grid_over(axes, side, values) for side, values in zip("xy", x.T, strict=False)]
     points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(names))
-    scores = scorer.score_features(torch.from_numpy(points), np.full(len(points), n_words))
+    scores = trained.score_features(torch.from_numpy(points), np.full(len(points), n_words))
     if len(names) == 1:
         for c in range(len(classes) == 2, len(classes)):
             axes.plot(grids[0], scores.probabilities[:, c], LINES[(c - 1) % 4], color=COLOURS[c])
         if len(classes) == 2:
-            axes.axhline(scorer.threshold, color=GREY, linestyle=":")
+            axes.axhline(trained.threshold, color=GREY, linestyle=":")
         x = np.column_stack([x, y if len(classes) == 2 else -0.06 * (1 + y)])
     elif len(classes) == 2:
         chances = scores.probabilities[:, 1].reshape(len(grids[1]), -1)
         shades = LinearSegmentedColormap.from_list("", ["#9cc8e1", "white", "#efc09c"])
         axes.contourf(*grids, chances, np.linspace(0, 1, 11), cmap=shades)
-        if chances.min() < scorer.threshold < chances.max():
-            axes.contour(*grids, chances, [scorer.threshold], colors="black", linewidths=1.2)
+        if chances.min() < trained.threshold < chances.max():
+            axes.contour(*grids, chances, [trained.threshold], colors="black", linewidths=1.2)
     else:
         winners, levels = (
-            scorer.decide(scores).reshape(len(grids[1]), -1),
+            trained.decide(scores).reshape(len(grids[1]), -1),
             np.arange(len(classes) + 1),
         )
         axes.contourf(*grids, winners, levels - 0.5, colors=COLOURS, alpha=0.15)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.train import Progress
 from torchmedieval.training.fitting import Watcher
 
@@ -28,7 +28,7 @@ def training_bar(title: str) -> Iterator[Watcher]:
     with bars.Progress(*columns, console=console, disable=not console.is_terminal) as display:
         task = display.add_task(title, total=None, state="")
 
-        def watch(progress: Progress, _: Callable[[], Scorer]) -> None:
+        def watch(progress: Progress, _: Callable[[], TrainedModel]) -> None:
             loss = progress.data_loss + progress.penalty
             state = f"{unit(progress)} {progress.epoch}, loss {loss:.4f}"
             end = progress.epoch if progress.stopped else progress.epochs

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from torchmedieval.config.loading import dump_config
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.metrics import Predictions, surest_mistakes
 from torchmedieval.explanation.top_words import top_words
 from torchmedieval.reports import plots, summary, tables
@@ -21,17 +21,17 @@ MOST_POINTS = 600
 
 
 def report_page(
-    run: "Run", split: str, predictions: Predictions, train: Examples, history: History
+    run: "Run", split: str, predictions: Predictions, train: LabelledRows, history: History
 ) -> str:
     """`split` names the rows that the page judges the model by."""
-    scorer, metrics, rows = run.scorer, run.metrics, sample(train)
-    has_words = scorer.is_explainable and scorer.featuriser.ngrams is not None
+    trained, metrics, rows = run.trained, run.metrics, sample(train)
+    has_words = trained.is_explainable and trained.featuriser.ngrams is not None
     top: dict[str, Any] = {}
     n_texts = 0
-    if has_words and len(scorer.classes) <= tables.MOST_ROWS:
-        top, n_texts = top_words(scorer, rows.batches())
+    if has_words and len(trained.classes) <= tables.MOST_ROWS:
+        top, n_texts = top_words(trained, rows.batches())
     figures = metrics[split]
-    many = len(scorer.classes) > tables.MOST_CONFUSED
+    many = len(trained.classes) > tables.MOST_CONFUSED
     return render(
         "report.html",
         title=run.folder.resolve().name,
@@ -60,20 +60,20 @@ def report_page(
 
 
 def draw(
-    run: "Run", split: str, rows: Examples, history: History
+    run: "Run", split: str, rows: LabelledRows, history: History
 ) -> Iterator[tuple[str, str, Any]]:
-    scorer, metrics, figures = run.scorer, run.metrics, run.metrics[split]
-    featuriser, n_classes = scorer.featuriser, len(scorer.classes)
-    has_few_features = len(featuriser.names) == scorer.n_dense <= 2 and not featuriser.ngrams
+    trained, metrics, figures = run.trained, run.metrics, run.metrics[split]
+    featuriser, n_classes = trained.featuriser, len(trained.classes)
+    has_few_features = len(featuriser.names) == trained.n_dense <= 2 and not featuriser.ngrams
     if has_few_features and n_classes <= len(plots.COLOURS):
         rows = rows[:: -(-len(rows) // MOST_POINTS)]
         x, n_words = featuriser.transform(rows.table())
-        axes = plots.fitted(scorer, np.asarray(x), rows.y, float(np.median(n_words)))
+        axes = plots.fitted(trained, np.asarray(x), rows.y, float(np.median(n_words)))
         caption = "Over training rows; a larger mark stands for several equal ones."
-        if scorer.n_dense == 2 and "symlog" in (axes.get_xscale(), axes.get_yscale()):
+        if trained.n_dense == 2 and "symlog" in (axes.get_xscale(), axes.get_yscale()):
             caption += " A straight line bends on a logarithmic axis."
         yield (
-            "The fitted sigmoid" if scorer.n_dense == 1 else "The decision boundary",
+            "The fitted sigmoid" if trained.n_dense == 1 else "The decision boundary",
             caption,
             axes,
         )

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchmedieval.inference.passages import cut, score_passages
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 from torchmedieval.reports.safe import (
     FORMULA,
     UNSAFE_IN_RUNNING_TEXT,
@@ -25,17 +25,17 @@ WIDEST_CELL = 60
 QUOTED = 40  # characters
 
 
-def prediction_columns(scorer: Scorer, scores: Scores) -> Columns:
+def prediction_columns(trained: TrainedModel, scores: Scores) -> Columns:
     """With two classes, the probability and logit are the positive one's; else the winner's."""
-    rows, predicted = np.arange(len(scores.logits)), scorer.decide(scores)
-    probabilities, binary = scores.probabilities, scorer.n_logits == 1
+    rows, predicted = np.arange(len(scores.logits)), trained.decide(scores)
+    probabilities, binary = scores.probabilities, trained.n_logits == 1
     columns = {
-        "label": scorer.classes[predicted].tolist(),
+        "label": trained.classes[predicted].tolist(),
         "probability": probabilities[rows, 1 if binary else predicted].tolist(),
         "logit": scores.logits[rows, 0 if binary else predicted].tolist(),
     }
     if not binary:
-        names = [str(label) for label in scorer.classes]
+        names = [str(label) for label in trained.classes]
         columns["probabilities"] = [
             dict(zip(names, p, strict=True)) for p in probabilities.tolist()
         ]
@@ -44,14 +44,14 @@ def prediction_columns(scorer: Scorer, scores: Scores) -> Columns:
     return columns
 
 
-def passage_columns(scorer: Scorer, table: pa.Table, quote: bool) -> Columns:
+def passage_columns(trained: TrainedModel, table: pa.Table, quote: bool) -> Columns:
     """Each passage is scored as a text of its own. With `quote`, its row shows how it begins."""
     passages, places = cut(table)
     columns = {
         "id": passages["id"].to_pylist(),
         "start": places[:, 0].tolist(),
         "end": places[:, 1].tolist(),
-        **prediction_columns(scorer, score_passages(scorer, passages)),
+        **prediction_columns(trained, score_passages(trained, passages)),
     }
     if quote:
         starts = pc.utf8_slice_codeunits(passages["text"], 0, 2 * QUOTED).to_pylist()

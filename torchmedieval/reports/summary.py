@@ -41,7 +41,7 @@ def print_summary(run: "Run") -> None:
 
 
 def opening(run: "Run") -> Iterator[str]:
-    classes = [str(label) for label in run.scorer.classes]
+    classes = [str(label) for label in run.trained.classes]
     if run.config.data.note:
         yield run.config.data.note.strip()
     if len(classes) == 2:

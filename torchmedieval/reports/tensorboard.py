@@ -11,7 +11,7 @@ from torch.utils.tensorboard.summary import hparams
 
 from torchmedieval.config.settings import Config
 from torchmedieval.evaluation.metrics import Predictions
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports import plots
 from torchmedieval.reports.tables import MOST_CONFUSED
 
@@ -30,11 +30,11 @@ class TensorBoard:
     def __exit__(self, *_: object) -> None:
         self.writer.close()
 
-    def add_epoch(self, epoch: int, scalars: dict[str, float], scorer: Scorer) -> None:
+    def add_epoch(self, epoch: int, scalars: dict[str, float], trained: TrainedModel) -> None:
         self.epoch = epoch
-        if scorer.is_explainable:
-            weights = next(scorer.model.parameters()).t().numpy().ravel()
-            scalars = {**scalars, "weights/zeros": count_zeros(scorer), **named_weights(scorer)}
+        if trained.is_explainable:
+            weights = next(trained.model.parameters()).t().numpy().ravel()
+            scalars = {**scalars, "weights/zeros": count_zeros(trained), **named_weights(trained)}
             some = weights[:: -(-len(weights) // HISTOGRAM_WEIGHTS)]
             self.writer.add_histogram("weights/histogram", some, epoch, bins=60)
         # As one event: an event for each would take longer than the training.
@@ -49,15 +49,15 @@ class TensorBoard:
             image = Summary.Image(encoded_image_string=plots.saved(plots.confusion(figures), "png"))
             self._add([Summary.Value(tag=f"{split}/confusion", image=image)])
 
-    def add_settings(self, config: Config, scorer: Scorer, metrics: dict[str, Any]) -> None:
+    def add_settings(self, config: Config, trained: TrainedModel, metrics: dict[str, Any]) -> None:
         """TensorBoard takes its columns from one run, so every run declares the very same."""
         results = {
             f"result/{split}_{key}": (metrics[split] or {}).get(key)
             for split in ("validation", "train", "test")
             for key in ("accuracy", "log_loss")
         }
-        results["result/zero_weights"] = count_zeros(scorer) if scorer.is_explainable else None
-        for summary in hparams(settings(config, scorer, metrics["stopped"]["epoch"]), results):
+        results["result/zero_weights"] = count_zeros(trained) if trained.is_explainable else None
+        for summary in hparams(settings(config, trained, metrics["stopped"]["epoch"]), results):
             self.events.add_summary(summary)
         self._add(
             [Summary.Value(tag=t, simple_value=v) for t, v in results.items() if v is not None]
@@ -67,11 +67,11 @@ class TensorBoard:
         self.events.add_summary(Summary(value=values), self.epoch)
 
 
-def settings(config: Config, scorer: Scorer, epochs: int) -> dict[str, str | float]:
+def settings(config: Config, trained: TrainedModel, epochs: int) -> dict[str, str | float]:
     """TensorBoard shows the first five, in alphabetical order, until it is asked for more."""
-    penalty, optimizer, names = config.penalty, config.optimizer, scorer.featuriser.names
+    penalty, optimizer, names = config.penalty, config.optimizer, trained.featuriser.names
     features = [f"{len(names)} named" if names else None, config.features.pretrained]
-    if ngrams := scorer.featuriser.ngrams:
+    if ngrams := trained.featuriser.ngrams:
         features += ["n-grams", *changed_settings(ngrams)]
     return {
         "data.train": ", ".join(Path(path).name for path in config.data.train),
@@ -83,8 +83,8 @@ def settings(config: Config, scorer: Scorer, epochs: int) -> dict[str, str | flo
         "penalty.kind": penalty.kind,
         "seed": config.seed,
         "stopped.epoch": epochs,
-        "temperature": scorer.temperature.scale if scorer.temperature else 1.0,
-        "threshold": scorer.threshold,
+        "temperature": trained.temperature.scale if trained.temperature else 1.0,
+        "threshold": trained.threshold,
     }
 
 
@@ -93,17 +93,17 @@ def changed_settings(section: Any) -> list[str]:
     return [f"{key}={value}" for key, value in asdict(section).items() if value != defaults[key]]
 
 
-def named_weights(scorer: Scorer) -> dict[str, float]:
+def named_weights(trained: TrainedModel) -> dict[str, float]:
     curves: dict[str, float] = {}
-    for name, weight in scorer.coefficients().items():
+    for name, weight in trained.coefficients().items():
         by_class = weight if isinstance(weight, dict) else {"": weight}
         curves |= {f"weight/{name}/{c}".rstrip("/"): value for c, value in by_class.items()}
     return dict(list(curves.items())[:MOST_CURVES])
 
 
-def count_zeros(scorer: Scorer) -> int:
+def count_zeros(trained: TrainedModel) -> int:
     """Among the columns that training met."""
-    weight = next(scorer.model.parameters())
+    weight = next(trained.model.parameters())
     return (
-        weight.numel() - int(weight.count_nonzero()) - scorer.n_logits * (scorer.used is not None)
+        weight.numel() - int(weight.count_nonzero()) - trained.n_logits * (trained.used is not None)
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from torchmedieval.datasets.rows import Examples, collect
+from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.inference.trained import Scores, Temperature
 from torchmedieval.loss import CrossEntropy
@@ -53,7 +53,7 @@ def fit_temperature(scores: Scores, y: np.ndarray, class_weights: torch.Tensor) 
     return Temperature(float(np.exp(log_scale - power * lengths.mean())), power, float(longest))
 
 
-def heated(scores: Scores, temperature: Temperature | None) -> Scores:
+def calibrated(scores: Scores, temperature: Temperature | None) -> Scores:
     if temperature is None:
         return scores
     return Scores(scores.logits * temperature(scores.n_words)[:, None], scores.n_words)
@@ -64,7 +64,7 @@ def weighted_loss(scores: Scores, y: np.ndarray, class_weights: torch.Tensor) ->
     return cross_entropy(torch.from_numpy(scores.logits), torch.from_numpy(y).long()).item()
 
 
-def lines_from(examples: Examples, most: int, seed: int) -> Examples:
+def lines_from(examples: LabelledRows, most: int, seed: int) -> LabelledRows:
     """A few words from each text, under its label, for a temperature that holds for a line too."""
     random = np.random.default_rng(seed)
     sample = examples[np.sort(random.permutation(len(examples))[:most])]
@@ -77,7 +77,7 @@ def lines_from(examples: Examples, most: int, seed: int) -> Examples:
     return rewritten(sample, line)
 
 
-def rewritten(examples: Examples, change: Callable[[str], str]) -> Examples:
+def rewritten(examples: LabelledRows, change: Callable[[str], str]) -> LabelledRows:
     def rewrite(table: pa.Table) -> pa.Table:
         texts = from_strings([change(text) for text in table["text"].to_pylist()])
         return table.set_column(table.column_names.index("text"), "text", texts)

@@ -1,4 +1,4 @@
-"""From labelled examples to a scorer: features once, then the loop as often as wanted."""
+"""From labelled examples to a trained: features once, then the loop as often as wanted."""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -12,13 +12,13 @@ from torch import nn
 from torchmedieval.config.settings import Config
 from torchmedieval.data import BlockDataset, as_one_block, make_blocks, make_loader
 from torchmedieval.datasets.classes import class_index
-from torchmedieval.datasets.rows import Examples
-from torchmedieval.datasets.spilling import Shelf
+from torchmedieval.datasets.rows import LabelledRows
+from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.inference.network import ModuleFactory, build_model, input_layer, seeded
 from torchmedieval.inference.storage import load_model
-from torchmedieval.inference.trained import Scorer, Scores
+from torchmedieval.inference.trained import Scores, TrainedModel
 from torchmedieval.loss import CrossEntropy, Penalty
 from torchmedieval.model import LogisticRegression
 from torchmedieval.system.parallel import ordered_map, torch_threads
@@ -29,45 +29,45 @@ from torchmedieval.training.stopping import ForEpochs, StopRule, ToOptimum, defa
 LARGEST_WEIGHT = 60_000  # what float16 can hold, and far above any sound weight
 
 # Called after each epoch, with a function that gives the model as it then stands.
-Watcher = Callable[[Progress, Callable[[], Scorer]], None]
+Watcher = Callable[[Progress, Callable[[], TrainedModel]], None]
 
 
 @dataclass(frozen=True)
 class TrainingSet:
     """Rows as features, ready for any penalty or optimiser."""
 
-    examples: Examples
+    examples: LabelledRows
     featuriser: Featuriser
-    blocks: Shelf
+    blocks: SpillList
     statistics: ColumnStatistics
-    base: Scorer | None  # the model to continue from
+    base: TrainedModel | None  # the model to continue from
 
 
-class HeldOut:
+class FeaturisedRows:
     """Rows as features, ready to be scored by any model with the same featuriser."""
 
-    def __init__(self, examples: Examples, featuriser: Featuriser) -> None:
-        self.examples, self.batches = examples, Shelf()
+    def __init__(self, examples: LabelledRows, featuriser: Featuriser) -> None:
+        self.examples, self.batches = examples, SpillList()
         for x, n_words in ordered_map(featuriser.transform, examples.batches()):
             self.batches.append((x, n_words), x.nbytes)
 
-    def scores(self, scorer: Scorer) -> Scores:
-        parts = (scorer.score_features(x, n_words) for x, n_words in self.batches)
-        return Scores.join(parts, scorer.n_logits)
+    def scores(self, trained: TrainedModel) -> Scores:
+        parts = (trained.score_features(x, n_words) for x, n_words in self.batches)
+        return Scores.join(parts, trained.n_logits)
 
-    def loss(self, scorer: Scorer) -> float:
-        cross_entropy = CrossEntropy(torch.ones(len(scorer.classes)))
-        logits = torch.from_numpy(self.scores(scorer).logits)
+    def loss(self, trained: TrainedModel) -> float:
+        cross_entropy = CrossEntropy(torch.ones(len(trained.classes)))
+        logits = torch.from_numpy(self.scores(trained).logits)
         return cross_entropy(logits, torch.from_numpy(self.examples.y).long()).item()
 
 
 @dataclass(frozen=True)
 class Fit:
-    scorer: Scorer
+    trained: TrainedModel
     progress: Progress  # at the last epoch
 
 
-def load_base(config: Config) -> Scorer | None:
+def load_base(config: Config) -> TrainedModel | None:
     base = load_model(config.start_from) if config.start_from else None
     if base and not (base.featuriser.ngrams and base.is_explainable):
         raise InputError("start_from: only a logistic regression on n-grams can be continued")
@@ -75,7 +75,7 @@ def load_base(config: Config) -> Scorer | None:
 
 
 def prepare(
-    examples: Examples, featuriser: Featuriser, seed: int, base: Scorer | None = None
+    examples: LabelledRows, featuriser: Featuriser, seed: int, base: TrainedModel | None = None
 ) -> TrainingSet:
     present = examples.classes[np.unique(examples.y)].tolist()
     if len(present) < (1 if base else 2):
@@ -89,7 +89,7 @@ def prepare(
 def fit(
     data: TrainingSet,
     config: Config,
-    validation: HeldOut | None = None,
+    validation: FeaturisedRows | None = None,
     watch: Watcher | None = None,
     module: ModuleFactory | None = None,
 ) -> Fit:
@@ -111,7 +111,7 @@ def fit(
     settings, rule_type = config.optimizer, ToOptimum if to_optimum else ForEpochs
     rate, momentum = dict(rule_type.RATE_AND_MOMENTUM)[settings.name]
     optimizer = make_optimizer(model, settings.name, settings.lr or rate, momentum)
-    snapshot = partial(as_scorer, model, scaling, data, config)
+    snapshot = partial(as_trained, model, scaling, data, config)
     if to_optimum:
         stop_rule: StopRule = ToOptimum(settings, model, optimizer, penalty)
     else:
@@ -150,7 +150,9 @@ def start_model(
     return model, scaling.shared_by_classes() if input_layer(model) else scaling.unscaled()
 
 
-def as_scorer(model: nn.Module, scaling: Scaling, data: TrainingSet, config: Config) -> Scorer:
+def as_trained(
+    model: nn.Module, scaling: Scaling, data: TrainingSet, config: Config
+) -> TrainedModel:
     """The model on the CPU, in the user's units, and rounded as its file will be."""
     model, n_dense = deepcopy(model).cpu().requires_grad_(False).eval(), len(scaling.spread)
     model.zero_grad()
@@ -161,12 +163,12 @@ def as_scorer(model: nn.Module, scaling: Scaling, data: TrainingSet, config: Con
     if data.base is not None:
         return replace(data.base, model=model, used=None)
     classes = data.examples.classes
-    return Scorer(
+    return TrainedModel(
         data.featuriser, model, classes, scaling.used, network=config.network, n_dense=n_dense
     )
 
 
-def class_weights(examples: Examples, config: Config) -> torch.Tensor:
+def class_weights(examples: LabelledRows, config: Config) -> torch.Tensor:
     wanted, names = config.data.class_weights, [str(label) for label in examples.classes]
     if wanted == "balanced":
         rows = np.bincount(examples.y, minlength=len(names))

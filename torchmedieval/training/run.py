@@ -14,21 +14,21 @@ from torchmedieval.config.loading import dump_config
 from torchmedieval.config.settings import Config
 from torchmedieval.data import without_repeats
 from torchmedieval.datasets.loading import SetAside, examples_from_files
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.bootstrap import intervals
 from torchmedieval.evaluation.metrics import Predictions, listed, measure
 from torchmedieval.evaluation.rule import Rule, parse_rule
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.inference.storage import save_model
-from torchmedieval.inference.trained import Scorer
+from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.history import History
 from torchmedieval.reports.progress import training_bar
 from torchmedieval.reports.projector import word_vectors
 from torchmedieval.reports.report import report_page
 from torchmedieval.reports.tensorboard import TensorBoard
 from torchmedieval.train import Progress
-from torchmedieval.training.fitting import HeldOut, Watcher, find_device, load_base
+from torchmedieval.training.fitting import FeaturisedRows, Watcher, find_device, load_base
 from torchmedieval.training.run_folder import new_folder
 from torchmedieval.training.search import Selected, Stage, select
 
@@ -39,7 +39,7 @@ FEW_ROWS = 10  # a test set this small is listed row by row
 class Run:
     folder: Path
     config: Config
-    scorer: Scorer
+    trained: TrainedModel
     metrics: dict[str, Any]  # as in metrics.json
 
 
@@ -58,41 +58,41 @@ def run(
         observe = partial(watching, history)
         result = select(examples, config, featuriser, base, given.get("validation"), observe)
 
-        scorer, train = result.scorer, result.data.examples
+        trained, train = result.trained, result.data.examples
         # The estimates need the named features as well, so they are counted once for both.
-        is_named = scorer.is_explainable and not featuriser.ngrams
-        features = HeldOut(train, featuriser) if is_named else None
-        scores = features.scores(scorer) if features else None
-        splits = {"train": Predictions.of(scorer, train, scores)}
+        is_named = trained.is_explainable and not featuriser.ngrams
+        features = FeaturisedRows(train, featuriser) if is_named else None
+        scores = features.scores(trained) if features else None
+        splits = {"train": Predictions.of(trained, train, scores)}
         if result.validation:
-            splits["validation"] = Predictions.of(scorer, *result.validation)
+            splits["validation"] = Predictions.of(trained, *result.validation)
         if "test" in given:
-            splits["test"] = Predictions.of(scorer, given["test"])
+            splits["test"] = Predictions.of(trained, given["test"])
         metrics: dict[str, Any] = {
             name: block(name, splits[name], config, rule) if name in splits else None
             for name in ("train", "validation", "test")
         } | describe(result, features, notices)
-        finished = Run(folder, config, scorer, metrics)
+        finished = Run(folder, config, trained, metrics)
 
         # The fairest rows of which there are enough to draw.
         shown = [n for n in splits if n != "test" or len(given["test"]) > FEW_ROWS][-1]
         board.add_results(shown, splits[shown], metrics[shown])
-        if vectors := word_vectors(scorer, train):
+        if vectors := word_vectors(trained, train):
             board.writer.add_embedding(*vectors, tag="words")
-        board.add_settings(result.config, scorer, metrics)
+        board.add_settings(result.config, trained, metrics)
         for file, text in {
             "config.yaml": dump_config(config),
             "metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
             "report.html": report_page(finished, shown, splits[shown], train, history),
         }.items():
             (folder / file).write_text(text, "utf-8")
-        save_model(scorer, folder)
+        save_model(trained, folder)
     return finished
 
 
 def read_splits(
-    config: Config, featuriser: Featuriser, base: Scorer | None, set_aside: SetAside | None
-) -> tuple[Examples, dict[str, Examples], list[str]]:
+    config: Config, featuriser: Featuriser, base: TrainedModel | None, set_aside: SetAside | None
+) -> tuple[LabelledRows, dict[str, LabelledRows], list[str]]:
     data = config.data
     if not data.train:
         raise InputError("no training data: give --data.train FILE")
@@ -107,7 +107,7 @@ def read_splits(
     return train, given, notices
 
 
-def overlaps(name: str, held_out: Examples, train: Examples) -> Iterator[str]:
+def overlaps(name: str, held_out: LabelledRows, train: LabelledRows) -> Iterator[str]:
     both_texts = "text" in held_out.column_names and "text" in train.column_names
     if both_texts and (repeats := len(held_out) - len(without_repeats(held_out, train))):
         yield f"{repeats:,} {name} rows repeat a training text, which flatters the result."
@@ -123,7 +123,7 @@ def watching(history: History, stage: Stage) -> Iterator[Watcher]:
     with training_bar(stage.title) as bar:
         watchers = [bar, history.watcher(stage)] if stage.main else [bar]
 
-        def watch(progress: Progress, snapshot: Callable[[], Scorer]) -> None:
+        def watch(progress: Progress, snapshot: Callable[[], TrainedModel]) -> None:
             for watcher in watchers:
                 watcher(progress, snapshot)
 
@@ -142,24 +142,26 @@ def block(name: str, predictions: Predictions, config: Config, rule: Rule | None
     return figures
 
 
-def describe(result: Selected, features: HeldOut | None, notices: list[str]) -> dict[str, Any]:
-    scorer, stopped = result.scorer, str(result.progress.stopped)
+def describe(
+    result: Selected, features: FeaturisedRows | None, notices: list[str]
+) -> dict[str, Any]:
+    trained, stopped = result.trained, str(result.progress.stopped)
     estimates = {}
-    if scorer.is_explainable and scorer.featuriser.names:
+    if trained.is_explainable and trained.featuriser.names:
         from torchmedieval.evaluation.estimates import estimate
 
-        estimates = estimate(scorer, result.data.examples, features, result.config, stopped)
+        estimates = estimate(trained, result.data.examples, features, result.config, stopped)
     if (separated := estimates.pop("separated", False)) and stopped == "optimum":
         stopped = "separation"  # the gradient vanishes, but only because the weights run away
     return {
-        "classes": scorer.classes.tolist(),
-        "coefficients": scorer.coefficients(),
+        "classes": trained.classes.tolist(),
+        "coefficients": trained.coefficients(),
         "stopped": {"reason": stopped, "epoch": result.progress.epoch},
         "refit": result.refit,
         "alpha": result.config.penalty.alpha,
         "path": result.path,
-        "temperature": scorer.temperature and asdict(scorer.temperature),
-        "threshold": scorer.threshold,
+        "temperature": trained.temperature and asdict(trained.temperature),
+        "threshold": trained.threshold,
         "chosen_on_validation": result.chosen,
         "separated": separated,
         "separating_features": estimates.pop("separating_features", []),

@@ -104,8 +104,8 @@ class Scaling:
         if not isinstance(x, NgramMatrix):
             return (x - self.centre) / self.spread
         dense = None if x.dense is None else (x.dense - self.centre) / self.spread
-        head_start = None if self.base is None else self.base(x).detach()
-        return replace(x.only(self.used), dense=dense, scale=self.hashed, head_start=head_start)
+        base_logits = None if self.base is None else self.base(x).detach()
+        return replace(x.only(self.used), dense=dense, scale=self.hashed, base_logits=base_logits)
 
     @torch.no_grad()
     def fold(self, layer: nn.Linear) -> None:

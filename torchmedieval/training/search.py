@@ -9,16 +9,21 @@ import numpy as np
 
 from torchmedieval.config.settings import Config, NetworkConfig
 from torchmedieval.datasets.folds import Fold, make_folds
-from torchmedieval.datasets.rows import Examples
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.inference.network import ModuleFactory
-from torchmedieval.inference.trained import Scorer, Scores, Temperature
+from torchmedieval.inference.trained import Scores, Temperature, TrainedModel
 from torchmedieval.train import Progress
-from torchmedieval.training.calibration import fit_temperature, heated, lines_from, weighted_loss
+from torchmedieval.training.calibration import (
+    calibrated,
+    fit_temperature,
+    lines_from,
+    weighted_loss,
+)
 from torchmedieval.training.fitting import (
+    FeaturisedRows,
     Fit,
-    HeldOut,
     TrainingSet,
     Watcher,
     class_weights,
@@ -37,7 +42,7 @@ class Stage:
     title: str
     config: Config
     data: TrainingSet
-    held_out: HeldOut | None
+    held_out: FeaturisedRows | None
     main: bool
 
 
@@ -58,11 +63,11 @@ class Trial:
 
 @dataclass(frozen=True)
 class Selected:
-    scorer: Scorer
+    trained: TrainedModel
     config: Config  # with the chosen α
-    data: TrainingSet  # what the scorer learnt from
+    data: TrainingSet  # what the trained learnt from
     progress: Progress
-    validation: tuple[Examples, Scores] | None = None  # each row by a model that never saw it
+    validation: tuple[LabelledRows, Scores] | None = None  # each row by a model that never saw it
     path: list[dict[str, Any]] = field(default_factory=list)  # if α was a list
     chosen: list[str] = field(default_factory=list)  # the settings that validation decided
     refit: bool = False
@@ -82,11 +87,11 @@ def choices(config: Config, featuriser: Featuriser, module: ModuleFactory | None
 
 
 def select(
-    examples: Examples,
+    examples: LabelledRows,
     config: Config,
     featuriser: Featuriser,
-    base: Scorer | None = None,
-    validation: Examples | None = None,
+    base: TrainedModel | None = None,
+    validation: LabelledRows | None = None,
     observe: Observer = lambda stage: nullcontext(),
     module: ModuleFactory | None = None,
 ) -> Selected:
@@ -106,17 +111,17 @@ def select(
         notices += without_validation(chosen)
         data, config = prepare(examples, featuriser, config.seed, base), trials[0].config
         result = train(Stage("Training", config, data, None, main=True))
-        return Selected(result.scorer, config, data, result.progress, notices=notices)
+        return Selected(result.trained, config, data, result.progress, notices=notices)
 
     refit = bool(config.data.folds) or (config.data.refit and validation is None)
     only_one, line_labels = len(folds) == len(trials) == 1, []
     for number, fold in enumerate(folds, 1):
         data = prepare(fold.train, featuriser, config.seed, base)
-        held_out, lines = HeldOut(fold.held_out, featuriser), None
+        held_out, lines = FeaturisedRows(fold.held_out, featuriser), None
         # Only where the label holds all through a text does a line of it deserve that label.
         if config.calibrate and featuriser.ngrams and featuriser.ngrams.train_on_passages:
             most = MOST_LINES // len(folds)
-            lines = HeldOut(lines_from(fold.held_out, most, config.seed), featuriser)
+            lines = FeaturisedRows(lines_from(fold.held_out, most, config.seed), featuriser)
             line_labels.append(lines.examples.y)
         for trial in trials:
             title = f"Fold {number} of {len(folds)}" if len(folds) > 1 else "Training"
@@ -141,11 +146,11 @@ def select(
         result = train(Stage(title, for_best_epoch(best), data, None, main=not only_one))
     elif not only_one:
         result = train(Stage("Training", best.config, data, held_out, main=True))
-    scorer = replace(result.scorer, **settings)
+    trained = replace(result.trained, **settings)
     progress = next((p for p in best.progress if p.stopped == "patience"), result.progress)
-    path = list(describe_path(trials, judged, rows.y, scorer)) if len(trials) > 1 else []
+    path = list(describe_path(trials, judged, rows.y, trained)) if len(trials) > 1 else []
     return Selected(
-        scorer, best.config, data, progress, (rows, scores), path, chosen, refit, notices
+        trained, best.config, data, progress, (rows, scores), path, chosen, refit, notices
     )
 
 
@@ -159,26 +164,28 @@ def without_validation(chosen: list[str]) -> list[str]:
     return [f"With no held-out rows, {keys[name]} did nothing." for name in chosen]
 
 
-def record(trial: Trial, result: Fit, held_out: HeldOut, lines: HeldOut | None) -> None:
-    scorer = result.scorer
+def record(
+    trial: Trial, result: Fit, held_out: FeaturisedRows, lines: FeaturisedRows | None
+) -> None:
+    trained = result.trained
     if trial.config.calibrate:  # a model that we continue from has a temperature already
-        scorer = replace(scorer, temperature=None)
-    trial.scores.append(held_out.scores(scorer))
-    trial.line_scores += [lines.scores(scorer)] if lines else []
+        trained = replace(trained, temperature=None)
+    trial.scores.append(held_out.scores(trained))
+    trial.line_scores += [lines.scores(trained)] if lines else []
     trial.progress.append(result.progress)
-    if scorer.is_explainable:
-        nonzero = int(next(scorer.model.parameters()).count_nonzero())
-        trial.weights = {"nonzero_weights": nonzero, "coefficients": scorer.coefficients()}
+    if trained.is_explainable:
+        nonzero = int(next(trained.model.parameters()).count_nonzero())
+        trial.weights = {"nonzero_weights": nonzero, "coefficients": trained.coefficients()}
 
 
-def pooled(folds: list[Fold]) -> Examples:
+def pooled(folds: list[Fold]) -> LabelledRows:
     parts = [fold.held_out for fold in folds]
     rows, sizes, y = map(np.concatenate, zip(*((p.rows, p.sizes, p.y) for p in parts), strict=True))
     return replace(parts[0], rows=rows, sizes=sizes, y=y)
 
 
 def judge(
-    trial: Trial, rows: Examples, line_labels: list[np.ndarray], examples: Examples
+    trial: Trial, rows: LabelledRows, line_labels: list[np.ndarray], examples: LabelledRows
 ) -> tuple[float, Scores]:
     """The validation loss and scores of one α, calibrated if the model is going to be."""
     n_logits, weights = trial.scores[0].logits.shape[1], class_weights(examples, trial.config)
@@ -186,7 +193,7 @@ def judge(
         with_lines = Scores.join([*trial.scores, *trial.line_scores], n_logits)
         labels = np.concatenate([rows.y, *line_labels])
         trial.temperature = fit_temperature(with_lines, labels, weights)
-    scores = heated(Scores.join(trial.scores, n_logits), trial.temperature)
+    scores = calibrated(Scores.join(trial.scores, n_logits), trial.temperature)
     return weighted_loss(scores, rows.y, weights), scores
 
 
@@ -200,9 +207,9 @@ def for_best_epoch(trial: Trial) -> Config:
 
 
 def describe_path(
-    trials: list[Trial], judged: list[tuple[float, Scores]], y: np.ndarray, scorer: Scorer
+    trials: list[Trial], judged: list[tuple[float, Scores]], y: np.ndarray, trained: TrainedModel
 ) -> Iterator[dict[str, Any]]:
-    unbiased = replace(scorer, threshold=0.5)  # the chosen threshold suits one α alone
+    unbiased = replace(trained, threshold=0.5)  # the chosen threshold suits one α alone
     for trial, (loss, scores) in zip(trials, judged, strict=True):
         accuracy = float(np.mean(unbiased.decide(scores) == y))
         alpha = trial.config.penalty.alpha
