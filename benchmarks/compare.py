@@ -22,7 +22,7 @@ from benchmarks.results import draw, matches, report
 from benchmarks.search import Trial, describe, kept, search
 from benchmarks.tools import OURS, TOOLS, Rows, Setting, our_overrides
 from torchmedieval.config.settings import DataConfig, FeatureConfig
-from torchmedieval.data import split, without_repeats
+from torchmedieval.datasets.folds import split, without_repeats
 from torchmedieval.datasets.loading import examples_from_files
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError

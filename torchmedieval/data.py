@@ -84,38 +84,3 @@ def as_one_block(blocks: SpillList) -> SpillList:
     x = torch.cat([p.x.t() for p in parts], dim=1).t()  # column by column is faster to multiply
     whole.append(Block(x, torch.cat([p.y for p in parts])), size=0)
     return whole
-
-
-def split(examples: LabelledRows, share: float, seed: int) -> tuple[LabelledRows, LabelledRows]:
-    """Hold out whole groups, about `share` of the rows, and leave each class some to train on."""
-    groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
-    order = np.argsort(shuffled_hashes(groups, seed))
-    rank = np.argsort(order)[group_of_row]
-    # Each group answers for one of its classes, so that every class gives up its share.
-    sizes, group_class = np.bincount(rank), np.zeros(len(groups), np.int64)
-    group_class[rank] = examples.y
-    taken = np.zeros(len(groups), bool)
-    for label in np.unique(group_class):
-        own = np.flatnonzero(group_class == label)
-        wanted = share * sizes[own].sum()
-        taken[own] = np.cumsum(sizes[own]) - sizes[own] / 2 < wanted
-        taken[own[0]] |= wanted >= 1  # even if its first group is far more than its share
-    held_out = taken[rank]
-    for label in np.setdiff1d(examples.y, examples.y[~held_out]):
-        held_out &= rank != rank[examples.y == label].max()
-    return examples[~held_out], examples[held_out]
-
-
-def without_repeats(examples: LabelledRows, seen: LabelledRows) -> LabelledRows:
-    # np.isin takes several times as long on a million rows.
-    ours, index = np.unique(examples.fingerprints(), return_inverse=True)
-    theirs = np.sort(seen.fingerprints())
-    is_new = theirs.searchsorted(ours, "left") == theirs.searchsorted(ours, "right")
-    return examples[is_new[index]]
-
-
-def shuffled_hashes(hashes: np.ndarray, seed: int) -> np.ndarray:
-    """New hashes for each seed, which depend on nothing else in the data."""
-    first, second = np.random.default_rng(seed).integers(2**64, size=2, dtype=np.uint64) | 1
-    mixed = hashes * first
-    return (mixed ^ (mixed >> 32)) * second

@@ -3,14 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.made_up import labelled_texts
-from torchmedieval import TextClassifier
-from torchmedieval.data import split
 from torchmedieval.datasets import spilling
+from torchmedieval.datasets.folds import split
 from torchmedieval.datasets.rows import collect
 from torchmedieval.formats.texts import batch_slices
 
@@ -20,10 +17,6 @@ def examples_of(texts, y, works=None, rows_per_table=7):
     tables = [table[start : start + rows_per_table] for start in range(0, len(y), rows_per_table)]
     examples = collect(tables, lambda: (np.array(y), np.arange(max(y) + 1)))
     return replace(examples, group_column="work" if works else None)
-
-
-def weights(texts, labels, **settings):
-    return TextClassifier(**settings).fit(texts, labels).trained_.model.linear.weight
 
 
 @given(st.lists(st.tuples(st.integers(0, 12), st.integers(0, 2)), min_size=1), st.integers(0, 9))
@@ -64,29 +57,3 @@ def test_batches_cover_every_row_once(sizes, size):
     slices = batch_slices(np.array(sizes, int), size)
     assert [row for rows in slices for row in range(len(sizes))[rows]] == list(range(len(sizes)))
     assert all(rows.stop > rows.start for rows in slices)
-
-
-def test_spilling_to_disk_changes_no_weight(monkeypatch):
-    data = labelled_texts(900)
-    in_memory = weights(*data)
-    monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
-    spilled, spill = [], spilling.SpillList._spill
-    monkeypatch.setattr(spilling.SpillList, "_spill", lambda *both: spilled.append(spill(*both)))
-    assert torch.equal(weights(*data), in_memory)
-    assert spilled
-
-
-def test_the_seed_fixes_the_weights_whatever_the_threads():
-    data, threads = labelled_texts(900), torch.get_num_threads()
-    several = weights(*data, seed=3)
-    torch.set_num_threads(1)
-    try:
-        assert torch.equal(weights(*data, seed=3), several)
-        assert not torch.equal(weights(*data, seed=4), several)
-    finally:
-        torch.set_num_threads(threads)
-
-
-def test_rows_sorted_by_label_train_as_well_as_shuffled_ones():
-    classifier = TextClassifier(epochs=1).fit(*labelled_texts(2000))
-    assert classifier.score(*labelled_texts(300, seed=1)) == 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from torchmedieval.config.loading import dump_config
 from torchmedieval.config.settings import Config
-from torchmedieval.data import without_repeats
+from torchmedieval.datasets.folds import without_repeats
 from torchmedieval.datasets.loading import SetAside, examples_from_files
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
