@@ -39,10 +39,11 @@ def small_blocks(monkeypatch):
 
 @pytest.fixture
 def sift(model, capsys):
-    """Run the command in this process. A later `--model` overrides the fixture's."""
+    """Run the command in this process. Without `--model`, it uses the fixture's."""
 
     def run(*arguments):
-        status = execute(["filter", "--model", str(model), *map(str, arguments)])
+        default = [] if "--model" in arguments else ["--model", str(model)]
+        status = execute(["filter", *default, *map(str, arguments)])
         stdout, stderr = capsys.readouterr()
         return SimpleNamespace(status=status, summary=json.loads(stdout or "null"), stderr=stderr)
 

@@ -4,11 +4,12 @@ import argparse
 import gc
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from difflib import get_close_matches
 from importlib import import_module
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from torchmedieval import __version__
 from torchmedieval.errors import InputError
@@ -24,9 +25,39 @@ COMMANDS = {
     "corpus": "download and build the training corpus",
 }
 REFUSED = 2
+STOP_SIGNALS = [known for known in signal.Signals if known.name in ("SIGTERM", "SIGHUP")]
+
+
+class Terminated(KeyboardInterrupt):
+    """Raised on SIGTERM or SIGHUP, so that they clean up as Ctrl-C does. Holds the signal."""
+
+
+def terminate(number: int, frame: object) -> NoReturn:
+    for stop in STOP_SIGNALS:  # `timeout` and a closing terminal each send theirs twice
+        signal.signal(stop, lambda number, frame: None)
+    raise Terminated(number)
+
+
+class StoreOnce(argparse.Action):
+    """argparse's own action keeps only the last value of a repeated option."""
+
+    stored_in: argparse.Namespace | None = None
+
+    def __call__(
+        self, parser: Any, namespace: argparse.Namespace, values: Any, option: str | None = None
+    ) -> None:
+        if namespace is self.stored_in:
+            advice = "put all its values after one" if self.nargs else "it takes one value"
+            parser.error(f"{option} is given twice; {advice}")
+        self.stored_in = namespace
+        setattr(namespace, self.dest, values)
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        self.register("action", None, StoreOnce)
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
@@ -45,6 +76,9 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     # Full collections would walk all that torch has imported again and again, to free nothing.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    for stop in STOP_SIGNALS:
+        if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(stop, terminate)
     status = execute(arguments)
     gc.freeze()  # or Python spends a third of a second collecting torch on its way out
     sys.exit(status)
@@ -80,6 +114,8 @@ def execute(arguments: Sequence[str]) -> int:
         return 141
     except OSError as error:
         return refuse(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except Terminated as stop:
+        return 128 + stop.args[0]
     except KeyboardInterrupt:
         return 130
 

@@ -8,6 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from torchmedieval.system.writing import errors_naming
+
 MEMORY_BYTES = 240 << 20
 
 
@@ -39,7 +41,7 @@ class SpillList:
         item = self._items[index]
         is_table = isinstance(item, pa.Table)
         path = Path(self._folder.name, f"{index}.{'arrow' if is_table else 'pickle'}")
-        with path.open("wb") as file:
+        with errors_naming(path), path.open("wb") as file:
             if is_table:
                 with pa.ipc.new_file(file, item.schema) as writer:
                     writer.write_table(item)

@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from torchmedieval.errors import InputError
 from torchmedieval.reports.safe import running_text
+from torchmedieval.system.writing import whole_file
 
 
 def render(template: str, **values: Any) -> str:
@@ -25,6 +26,5 @@ def save_page(page: Iterable[bytes], path: Path) -> None:
     """`--html book.txt` is an easy slip, and must not cost the book."""
     if path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--html {path}: the file exists and is no web page; name another")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with whole_file(path) as draft, draft.open("wb") as file:
         file.writelines(page)
