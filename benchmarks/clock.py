@@ -1,13 +1,17 @@
 """Time a call or a whole command, by the wall clock and by processor time."""
 
+import multiprocessing
 import os
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
 TORCHMEDIEVAL = [sys.executable, "-m", "torchmedieval"]
@@ -34,14 +38,15 @@ def timed(call: Callable[[], Result]) -> tuple[Time, Result]:
     return Time(time.perf_counter() - wall, _cpu_seconds() - cpu), result
 
 
-def best_of(call: Callable[[], Result], seconds: float = 2) -> tuple[Time, Result]:
-    """The quickest of up to five calls; one alone if it takes longer than `seconds`."""
-    times = []
-    while True:
-        taken, result = timed(call)
-        times.append(taken)
-        if len(times) == 5 or sum(each.wall for each in times) > seconds:
-            return min(times), result
+def in_fresh_process(function: Callable[..., Result], *arguments: Any) -> Result:
+    """No earlier call has filled its caches or grown its heap."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def own_peak_mb() -> float:
+    """Unlike `getrusage`'s figure, this one does not start at the parent's peak."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
 
 
 def _cpu_seconds() -> float:

@@ -10,67 +10,73 @@ import argparse
 import json
 import sys
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from benchmarks.clock import TORCHMEDIEVAL, best_of, cores, timed, timed_command
+from benchmarks.clock import TORCHMEDIEVAL, cores, in_fresh_process, timed, timed_command
 from benchmarks.results import draw, matches, report
 from benchmarks.search import Trial, describe, kept, search
-from benchmarks.tools import OURS, TOOLS, Rows, Setting, our_overrides
-from torchmedieval.config.settings import DataConfig, FeatureConfig
-from torchmedieval.datasets.folds import split, without_repeats
-from torchmedieval.datasets.loading import examples_from_files
-from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.errors import InputError
-from torchmedieval.features.featuriser import Featuriser
+from benchmarks.tools import OURS, TOOLS, Rows, Setting, our_overrides, warm_up_rows
+from torchmedieval import InputError
+from torchmedieval.formats import Columns, read_records
+
+COLUMNS = Columns(label="label", optional=("work", "group"))
 
 
-def read(path: str, data: DataConfig, classes: np.ndarray | None = None) -> LabelledRows:
-    return examples_from_files([path], data, Featuriser(FeatureConfig()), classes=classes)
+def read(paths: list[str], columns: Columns = COLUMNS) -> list[Rows]:
+    """The rows of each path, with the same class indices. Repeats without a group form one."""
+    tables = [pa.concat_tables(read_records([path], columns)) for path in paths]
+    classes = sorted({label for table in tables for label in table["label"].to_pylist()})
+    parts = []
+    for table in tables:
+        # Shuffled, since Vowpal Wabbit and fastText learn in the order of the file.
+        table = table.take(np.random.default_rng(0).permutation(len(table)))
+        keys = pc.coalesce(*(table[name] for name in (*columns.fields, *columns.optional, "text")))
+        groups = pc.index_in(keys, keys.unique()).to_numpy()
+        y = np.searchsorted(classes, table["label"].to_pylist())
+        parts.append(Rows(table["text"].to_pylist(), y, len(classes), groups))
+    return parts
 
 
-def as_rows(examples: LabelledRows) -> Rows:
-    """Shuffled, since Vowpal Wabbit and fastText learn in the order of the file."""
-    examples = examples[np.random.default_rng(0).permutation(len(examples))]
-    _, group, sizes = np.unique(examples.groups(), return_inverse=True, return_counts=True)
-    # A work is often wrong as a whole, so a few long ones would otherwise decide the search.
-    weights = np.minimum(sizes.mean() / sizes[group], 1)
-    texts = examples.table(["text"])["text"].to_pylist()
-    return Rows(texts, examples.y, len(examples.classes), weights)
+def split(rows: Rows, share: float) -> tuple[Rows, Rows]:
+    """Hold out a share of the groups, less any texts that are also left to train on."""
+    from sklearn.model_selection import GroupShuffleSplit
+
+    splitter = GroupShuffleSplit(1, test_size=share, random_state=0)
+    train, held_out = next(splitter.split(rows.y, groups=rows.groups))
+    seen = set(rows[train].texts)
+    return rows[train], rows[[i for i in held_out if rows.texts[i] not in seen]]
 
 
 def warm_up(name: str, work: Path) -> None:
-    """Imports and compilation are charged to whole commands only."""
-    tool, rows = TOOLS[name], Rows(["non sabe", "no sabe"] * 20, np.arange(40) % 2, 2)
+    tool, rows = TOOLS[name], warm_up_rows()
     x = tool.prepare(rows, tool.starts[0], work / "warm-up")
     tool.predict(tool.train(x, tool.starts[0], rows), x)
 
 
 def searched(
-    options: argparse.Namespace, data: DataConfig, examples: LabelledRows, work: Path
+    options: argparse.Namespace, train: Rows, held_out: Rows, work: Path
 ) -> dict[str, Any]:
     if options.settings_from:
         return json.loads((options.settings_from / "search.json").read_text())
-    try:
-        train, held_out = split(examples, float(options.validation), seed=0)
-        held_out = without_repeats(held_out, train)
-    except ValueError:
-        train, held_out = examples, read(options.validation, data, examples.classes)
-    if not len(held_out):
+    if not len(held_out.y):
         raise InputError("--validation leaves no rows to choose settings on")
-    sizes = {"rows": len(train), "bytes": int(train.sizes.sum()), "held_out": len(held_out)}
+    sizes = {"rows": len(train.y), "mb": train.megabytes, "held_out": len(held_out.y)}
     path = options.out / "search.json"
     saved = json.loads(path.read_text()) if path.exists() else {"data": sizes, "trials": {}}
     if saved["data"] != sizes:
         raise InputError(f"{path} is a search on other data; name another folder")
     for name in TOOLS:
         if name not in saved["trials"] or (name == OURS and options.search_ours):
-            parts = as_rows(train), as_rows(held_out)
-            saved["trials"][name] = search(name, *parts, work, options.budget)
+            warm_up(name, work)
+            saved["trials"][name] = search(name, train, held_out, work, options.budget)
             path.write_text(json.dumps(saved, indent=1))
     return saved
 
@@ -88,8 +94,9 @@ def time_our_command(setting: Setting, train: Rows, work: Path) -> float:
 
 def measure(name: str, trial: Trial, train: Rows, test: Rows, work: Path) -> dict[str, float]:
     tool, setting = TOOLS[name], trial["setting"]
+    warm_up(name, work)
     cleaning, x = timed(partial(tool.prepare, train, setting, work / "train"))
-    training, model = best_of(partial(tool.train, x, setting, train))
+    training, model = timed(partial(tool.train, x, setting, train))
     predicted = tool.predict(model, tool.prepare(test, setting, work / "test"))
     return {
         "test_error": float(np.mean(predicted != test.y)),
@@ -100,13 +107,17 @@ def measure(name: str, trial: Trial, train: Rows, test: Rows, work: Path) -> dic
 
 
 def compare(options: argparse.Namespace, work: Path) -> dict[str, Any]:
-    data = DataConfig(text=options.text_column, label=options.label_column, group=options.group)
-    examples = read(options.train, data)
-    train, test = as_rows(examples), as_rows(read(options.test, data, examples.classes))
-    for name in TOOLS:
-        warm_up(name, work)
-    saved, rows, left_out = searched(options, data, examples, work), [], []
-    growth = examples.sizes.sum() / saved["data"]["bytes"]
+    columns = replace(COLUMNS, text=options.text_column, label=options.label_column)
+    if options.group:
+        columns = replace(columns, fields=(options.group,), optional=())
+    if options.validation.replace(".", "", 1).isdigit():
+        train, test = read([options.train, options.test], columns)
+        parts = split(train, float(options.validation))
+    else:
+        train, test, held_out = read([options.train, options.test, options.validation], columns)
+        parts = train, held_out
+    saved, rows, left_out = searched(options, *parts, work), [], []
+    growth = train.megabytes / saved["data"]["mb"]
     chosen = [(name, *each) for name in TOOLS for each in kept(name, saved["trials"][name])]
     if options.settings_from:  # meant for data too large to search on, so spare the time
         chosen = [each for each in chosen if each[1] != ["in between"]]
@@ -117,8 +128,8 @@ def compare(options: argparse.Namespace, work: Path) -> dict[str, Any]:
             left_out.append(row | {"expected_cpu_seconds": expected})
             continue
         print(f"timing {name}, {row['setting']}", file=sys.stderr)
-        row |= {"validation_error": trial["error"], **measure(name, trial, train, test, work)}
-        rows.append(row)
+        row |= in_fresh_process(measure, name, trial, train, test, work)
+        rows.append(row | {"validation_error": trial["error"]})
     matched = [own for _, own in matches(rows)]
     for row in rows:
         if row in matched or "defaults" in row["roles"]:
@@ -138,7 +149,7 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     add = parser.add_argument
     add("--train", required=True)
-    add("--validation", default="0.25", help="a file, or a share of the training rows, by group")
+    add("--validation", default="0.25", help="a file, or a share of the training groups")
     add("--test", required=True)
     add("--out", type=Path, required=True)
     add("--text-column", default="text")

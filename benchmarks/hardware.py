@@ -8,6 +8,7 @@ The corpus has `text`, `label` and `period`. Scoring is of ten copies of it, eac
 import argparse
 import os
 import sys
+import tempfile
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,8 +18,10 @@ import pyarrow as pa
 import pyarrow.json
 
 import torchmedieval
-from benchmarks.clock import best_of, markdown
+from benchmarks.clock import Time, in_fresh_process, markdown, timed
 from benchmarks.corpora import with_new_words
+from benchmarks.scoring import our_first_call, save_texts
+from benchmarks.tools import warm_up_rows
 from torchmedieval.config.loading import load_config
 
 MODELS = {  # a config, its overrides, and the label
@@ -31,17 +34,27 @@ MODELS = {  # a config, its overrides, and the label
 }
 
 
-def by_cores(train: pa.Table) -> Iterator[list[str]]:
+def first_fit(train: pa.Table) -> Time:
+    few = warm_up_rows()
+    torchmedieval.TextClassifier().fit(few.texts, few.y)
+    fit = torchmedieval.TextClassifier().fit
+    return timed(partial(fit, train["text"], train["label"].to_pylist()))[0]
+
+
+def by_cores(train: pa.Table, work: Path) -> Iterator[list[str]]:
     texts = [text for seed in range(10) for text in with_new_words(train["text"].to_pylist(), seed)]
-    arrow, allowed = pa.array(texts, pa.large_string()), sorted(os.sched_getaffinity(0))
-    bundled, labels = torchmedieval.load(), train["label"].to_pylist()
-    torchmedieval.TextClassifier().fit(train["text"], labels).predict(arrow)  # compiles, imports
+    path, megabytes = (
+        save_texts(texts, work / "texts"),
+        pa.array(texts, pa.large_string()).nbytes / 1e6,
+    )
+    allowed = sorted(os.sched_getaffinity(0))
     for count in [2**power for power in range(len(allowed).bit_length())]:
-        os.sched_setaffinity(0, allowed[:count])  # new threads inherit it
-        scoring = [best_of(partial(bundled.decision_function, x), 5)[0] for x in (texts, arrow)]
-        fit = best_of(partial(torchmedieval.TextClassifier().fit, train["text"], labels), 5)[0]
-        rates = [f"{arrow.nbytes / 1e6 / time.wall:,.0f}" for time in scoring]
-        yield [str(count), *rates, f"{fit.wall:.2f}"]
+        os.sched_setaffinity(0, allowed[:count])  # new processes inherit it
+        times = [
+            in_fresh_process(our_first_call, "medieval", path, arrow) for arrow in (False, True)
+        ]
+        rates = [f"{megabytes / time.wall:,.0f}" for time in times]
+        yield [str(count), *rates, f"{in_fresh_process(first_fit, train).wall:.2f}"]
     os.sched_setaffinity(0, allowed)
 
 
@@ -51,7 +64,7 @@ def by_device(train: pa.Table, test: pa.Table, device: str) -> Iterator[list[str
         for where in ("cpu", device):
             fit = torchmedieval.TextClassifier(config, device=where).fit
             fit(train["text"][::500], train[label][::500].to_pylist())  # imports, compilation
-            time, classifier = best_of(partial(fit, train["text"], train[label].to_pylist()))
+            time, classifier = timed(partial(fit, train["text"], train[label].to_pylist()))
             seconds.append(f"{time.wall:.2f}")
             probabilities.append(classifier.predict_proba(test["text"]))
         ours, theirs = probabilities
@@ -67,7 +80,8 @@ def main(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     train, test = map(pyarrow.json.read_json, (options.train, options.test))
     header = ["Cores", "Scoring a list, MB/s", "Arrow, MB/s", "Training, s"]
-    print(markdown(header, list(by_cores(train))), flush=True)
+    with tempfile.TemporaryDirectory() as work:
+        print(markdown(header, list(by_cores(train, Path(work)))), flush=True)
     if options.device:
         header = ["Training", "CPU, s", f"{options.device}, s", "Largest change in a probability"]
         rows = list(by_device(train, test, options.device))

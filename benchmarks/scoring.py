@@ -2,8 +2,9 @@
 
     python -m benchmarks.scoring CORPUS.jsonl.gz --out DIR [--model medieval]
 
-The peers are trained on the corpus. Each round scores a new copy of it, in which one word in
-twenty is new; the best round counts. The peers' cleaning is not charged.
+The peers are trained on the corpus. Every tool then scores a copy of it in which one word in twenty
+is new, as the first call of a fresh process that has scored only 50 texts. The best round counts.
+The peers' cleaning is not charged.
 """
 
 import argparse
@@ -24,11 +25,18 @@ import pyarrow as pa
 
 import torchmedieval
 from benchmarks import tools
-from benchmarks.clock import TORCHMEDIEVAL, Time, cores, markdown, timed, timed_command
-from benchmarks.compare import as_rows, read
+from benchmarks.clock import (
+    TORCHMEDIEVAL,
+    Time,
+    cores,
+    in_fresh_process,
+    markdown,
+    timed,
+    timed_command,
+)
+from benchmarks.compare import read
 from benchmarks.corpora import with_new_words
 from benchmarks.tools import Rows
-from torchmedieval.config.settings import DataConfig
 
 # The number of epochs makes no difference to the speed of scoring.
 SUBWORDS = tools.FASTTEXT_START | {"wordNgrams": 2, "subwords": "2-5", "epoch": 1}
@@ -47,36 +55,63 @@ def on_each_core(score: Callable[[Path], object], shards: list[Path]) -> None:
             raise RuntimeError("a peer failed to score its shard")
 
 
-def throughput(classifier: Any, rows: Rows, work: Path, rounds: int) -> dict[str, Time]:
-    vw = tools.train_vw(tools.prepare_vw(rows, tools.VW_START, work / "vw"), tools.VW_START, rows)
-    vw[0].finish()
-    fasttext = tools.train_fasttext(
-        tools.prepare_fasttext(rows, SUBWORDS, work / "fasttext"), SUBWORDS, rows
-    )
-    peers = {  # fastText's `test` reads the file natively, and hands back no predictions
-        "Vowpal Wabbit, words": (tools.prepare_vw, partial(tools.score_vw, vw[1])),
-        "fastText, subwords": (tools.prepare_fasttext, lambda path: fasttext.test(str(path))),
+def save_texts(texts: list[str], path: Path) -> Path:
+    path.write_text("".join(json.dumps(text) + "\n" for text in texts))
+    return path
+
+
+def our_first_call(model: str, path: Path, as_arrow: bool) -> Time:
+    # Line by line: once a large buffer has been freed, malloc keeps more memory for later calls.
+    with path.open() as file:
+        texts = [json.loads(line) for line in file]
+    convert, classifier = pa.array if as_arrow else list, torchmedieval.load(model)
+    classifier.predict_proba(convert(tools.warm_up_rows().texts))
+    return timed(partial(classifier.predict_proba, convert(texts)))[0]
+
+
+def vw_scorer(model: Path) -> Callable[[Path], object]:
+    return partial(tools.score_vw, model)
+
+
+def fasttext_scorer(model: Path) -> Callable[[Path], object]:
+    """Its `test` reads the file natively, and hands back no predictions."""
+    import fasttext
+
+    loaded = fasttext.load_model(str(model))
+    return lambda path: loaded.test(str(path))
+
+
+def peers_first_call(scorer: Callable, model: Path, warm_up: Path, shards: list[Path]) -> Time:
+    score = scorer(model)
+    score(warm_up)
+    call = partial(score, shards[0]) if len(shards) == 1 else partial(on_each_core, score, shards)
+    return timed(call)[0]
+
+
+def throughput(model: str, rows: Rows, work: Path, rounds: int) -> dict[str, Time]:
+    vw_input = tools.prepare_vw(rows, tools.VW_START, work / "vw")
+    workspace, vw_model, _ = tools.train_vw(vw_input, tools.VW_START, rows)
+    workspace.finish()
+    fasttext_input = tools.prepare_fasttext(rows, SUBWORDS, work / "fasttext")
+    tools.train_fasttext(fasttext_input, SUBWORDS, rows).save_model(str(work / "fasttext.bin"))
+    peers = {
+        "Vowpal Wabbit, words": (tools.prepare_vw, vw_scorer, vw_model),
+        "fastText, subwords": (tools.prepare_fasttext, fasttext_scorer, work / "fasttext.bin"),
     }
-    times: dict[str, list[Time]] = {}
-    for seed in range(rounds):
-        new = replace(rows, texts=with_new_words(rows.texts, seed))
-        arrow = pa.array(with_new_words(rows.texts, rounds + seed))
-        calls = {
-            name: partial(classifier.predict_proba, texts)
-            for name, texts in zip(OURS, (new.texts, arrow), strict=True)
-        }
-        classifier.predict_proba(rows.texts)  # the peers' forks leave our memory copy-on-write
-        n = cores()
-        parts = [new, *(replace(new, texts=new.texts[i::n], y=new.y[i::n]) for i in range(n))]
-        for name, (prepare, score) in peers.items():
-            whole, *shards = (
-                prepare(part, SUBWORDS, work / f"{name}-{i}") for i, part in enumerate(parts)
-            )
-            calls[f"{name}, one process"] = partial(score, whole)
-            calls[f"{name}, a process a core"] = partial(on_each_core, score, shards)
-        for name, call in calls.items():
-            times.setdefault(name, []).append(timed(call)[0])
-    return {name: min(each) for name, each in times.items()}
+
+    new = replace(rows, texts=with_new_words(rows.texts, seed=0))
+    texts = save_texts(new.texts, work / "texts")
+    calls = {name: (our_first_call, model, texts, name == OURS[1]) for name in OURS}
+    shares = [new[share] for share in np.array_split(np.arange(len(new.y)), cores())]
+    for name, (prepare, scorer, saved) in peers.items():
+        warm_up, whole, *shards = (
+            prepare(part, SUBWORDS, work / f"{name}-{i}")
+            for i, part in enumerate([tools.warm_up_rows(), new, *shares])
+        )
+        calls[f"{name}, one process"] = (peers_first_call, scorer, saved, warm_up, [whole])
+        calls[f"{name}, a process a core"] = (peers_first_call, scorer, saved, warm_up, shards)
+    times = [{name: in_fresh_process(*call) for name, call in calls.items()} for _ in range(rounds)]
+    return {name: min(each[name] for each in times) for name in calls}
 
 
 def microseconds(classifier: Any, texts: list[str]) -> list[float]:
@@ -123,7 +158,7 @@ def report(results: dict[str, Any]) -> str:
     waits = [[name, *(f"{us:,.0f}" for us in pair)] for name, pair in results["latency"].items()]
     commands = [[f"`{name}`", f"{t.wall:.2f}", f"{t.cpu:.2f}"] for name, t in starts.items()]
     extra = starts["predict --text"].wall - starts["import torch"].wall
-    header = ["Scoring", "MB/s", "MB per CPU second", "Our lead from a list", "From Arrow"]
+    header = ["First call", "MB/s", "MB per CPU second", "Our lead from a list", "From Arrow"]
     return "\n".join(
         [
             f"{mb:,.0f} MB of text, on {cores()} cores\n",
@@ -143,14 +178,11 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args(arguments)
     options.out.mkdir(parents=True, exist_ok=True)
-    rows, classifier = (
-        as_rows(read(options.corpus, DataConfig())),
-        torchmedieval.load(options.model),
-    )
+    (rows,), classifier = read([options.corpus]), torchmedieval.load(options.model)
     classifier.predict(["non sabe"])
     results: dict[str, Any] = {"mb": rows.megabytes, "latency": latency(classifier, rows)}
     with tempfile.TemporaryDirectory(dir=options.out) as work:
-        results["throughput"] = throughput(classifier, rows, Path(work), options.rounds)
+        results["throughput"] = throughput(options.model, rows, Path(work), options.rounds)
     results["start_up"] = start_up(options.model, options.rounds)
     (options.out / "scoring.json").write_text(json.dumps(results, indent=1))
     (options.out / "scoring.md").write_text(report(results), "utf-8")

@@ -48,6 +48,9 @@ def climb(tool: Tool, error_of: Callable[[Setting], float]) -> None:
 def search(name: str, train: Rows, held_out: Rows, work: Path, budget: float) -> list[Trial]:
     """After the tool's starts, no new trial begins once `budget` processor seconds are spent."""
     tool, trials = TOOLS[name], {}
+    # A work is often wrong as a whole, so a few long ones would otherwise decide the search.
+    _, group, sizes = np.unique(held_out.groups, return_inverse=True, return_counts=True)
+    weights = np.minimum(sizes.mean() / sizes[group], 1)
 
     @cache
     def prepared(punctuation: bool) -> list[object]:
@@ -84,7 +87,7 @@ def search(name: str, train: Rows, held_out: Rows, work: Path, budget: float) ->
                 print(f"{name}, {key}: {error}", file=sys.stderr)
                 return 1.0
             spent += time.cpu
-            error = float(np.average(predicted != held_out.y, weights=held_out.weights))
+            error = float(np.average(predicted != held_out.y, weights=weights))
             trials[key] = Trial(setting=setting, error=error, cpu=cpu)
             print(f"{name}, {key}: {error:.2%} in {cpu:.2f} CPU s", file=sys.stderr)
         return trials[key]["error"]

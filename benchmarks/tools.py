@@ -17,15 +17,20 @@ from benchmarks.clock import cores
 Setting = dict[str, Any]
 MARKS = string.punctuation + "¡¿«»“”‘’—–…¶·"
 CLEANED_AT_ONCE = 100  # texts; few enough to stay in the processor's cache
+WARM_UP_TEXTS = 50
 TRAIN_ONCE = {"data.validation": 0, "data.test": [], "data.positive": None, "calibrate": False}
 
 
 @dataclass(frozen=True)
 class Rows:
     texts: list[str]
-    y: np.ndarray  # class indices
+    y: np.ndarray  # class indices; in the suite, also an indicator matrix or numbers
     n_classes: int
-    weights: np.ndarray | None = None  # of validation rows
+    groups: np.ndarray | None = None  # equal for rows that must stay together
+
+    def __getitem__(self, indices: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[indices]
+        return Rows([self.texts[i] for i in indices], self.y[indices], self.n_classes, groups)
 
     @property
     def megabytes(self) -> float:
@@ -41,6 +46,12 @@ class Tool:
     axes: dict[str, list[Any]] = field(default_factory=dict)
 
 
+def warm_up_rows() -> Rows:
+    """Every tool learns and scores these before it is timed, so that it imports and compiles."""
+    y = np.arange(WARM_UP_TEXTS) % 2
+    return Rows([f"{['non', 'no'][label]} sabe {n}" for n, label in enumerate(y)], y, 2)
+
+
 def cleaned_lines(texts: list[str], setting: Setting) -> list[bytes]:
     """Lower-cased, with each punctuation mark set apart or dropped."""
     text = b"\0".join(text.replace("\0", " ").lower().encode() for text in texts)
@@ -52,20 +63,18 @@ def cleaned_lines(texts: list[str], setting: Setting) -> list[bytes]:
     return text.split(b"\0")
 
 
-def write_lines(rows: Rows, setting: Setting, path: Path, labels: list[str]) -> Path:
-    batches = (
-        rows.texts[at : at + CLEANED_AT_ONCE] for at in range(0, len(rows.y), CLEANED_AT_ONCE)
-    )
-    cleaned = (line for texts in batches for line in cleaned_lines(texts, setting))
-    lines = zip(rows.y.tolist(), cleaned, strict=True)
+def write_lines(texts: list[str], labels: list[str], setting: Setting, path: Path) -> Path:
+    batches = (texts[at : at + CLEANED_AT_ONCE] for at in range(0, len(texts), CLEANED_AT_ONCE))
+    cleaned = (line for batch in batches for line in cleaned_lines(batch, setting))
+    lines = zip(labels, cleaned, strict=True)
     with path.open("wb") as file:
-        file.writelines(b"%b %b\n" % (labels[y].encode(), line) for y, line in lines)
+        file.writelines(b"%b %b\n" % (label.encode(), line) for label, line in lines)
     return path
 
 
 def prepare_vw(rows: Rows, setting: Setting, path: Path) -> Path:
     labels = [-1, 1] if rows.n_classes == 2 else range(1, rows.n_classes + 1)
-    return write_lines(rows, setting, path, [f"{label} |w" for label in labels])
+    return write_lines(rows.texts, [f"{labels[y]} |w" for y in rows.y.tolist()], setting, path)
 
 
 def train_vw(path: Path, setting: Setting, rows: Rows) -> Any:
@@ -98,22 +107,32 @@ def predict_vw(trained: Any, path: Path) -> np.ndarray:
 
 
 def prepare_fasttext(rows: Rows, setting: Setting, path: Path) -> Path:
-    return write_lines(rows, setting, path, [f"__label__{n}" for n in range(rows.n_classes)])
+    return write_lines(rows.texts, [f"__label__{y}" for y in rows.y.tolist()], setting, path)
 
 
 def train_fasttext(path: Path, setting: Setting, rows: Rows) -> Any:
     import fasttext
 
     minn, maxn = map(int, setting["subwords"].split("-")) if setting["subwords"] else (0, 0)
-    options = {name: setting[name] for name in ("dim", "lr", "epoch", "wordNgrams")}
+    options = {name: setting[name] for name in setting.keys() - {"subwords", "punctuation"}}
     return fasttext.train_supervised(
         str(path), minn=minn, maxn=maxn, thread=cores(), verbose=0, **options
     )
 
 
-def predict_fasttext(model: Any, path: Path) -> np.ndarray:
-    labels, _ = model.predict(path.read_text("utf-8").split("\n")[:-1])  # it skips their labels
+def fasttext_classes(model: Any, lines: list[str]) -> np.ndarray:
+    labels, _ = model.predict(lines)
     return np.array([int(label.removeprefix("__label__")) for (label,) in labels])
+
+
+def predict_fasttext(model: Any, path: Path) -> np.ndarray:
+    return fasttext_classes(model, path.read_text("utf-8").split("\n")[:-1])  # it skips the labels
+
+
+def analyzer(features: str) -> Setting:
+    """A scikit-learn vectorizer's arguments, from a name such as "char_wb 2-5"."""
+    kind, lengths = features.split()
+    return {"analyzer": kind, "ngram_range": tuple(map(int, lengths.split("-")))}
 
 
 def hashed_counts(texts: list[str], features: str) -> Any:
@@ -121,11 +140,7 @@ def hashed_counts(texts: list[str], features: str) -> Any:
     from scipy import sparse
     from sklearn.feature_extraction.text import HashingVectorizer
 
-    analyzer, lengths = features.split()
-    ngram_range = tuple(map(int, lengths.split("-")))
-    hasher = HashingVectorizer(
-        analyzer=analyzer, ngram_range=ngram_range, alternate_sign=False, norm=None
-    )
+    hasher = HashingVectorizer(**analyzer(features), alternate_sign=False, norm=None)
     size = -(-len(texts) // cores())
     shares = [texts[start : start + size] for start in range(0, len(texts), size)]
     with ProcessPoolExecutor(cores(), multiprocessing.get_context("fork")) as pool:

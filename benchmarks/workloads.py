@@ -3,7 +3,7 @@
     python -m benchmarks.workloads CORPUS.jsonl.gz --out DIR [--only WORD ...]
 
 The corpus has `text`, `label`, `work` and `period`. Each case runs in a process of its own. A
-command's time includes its start; an API call's does not, and is taken after a warm-up.
+command's time includes its start; an API call's does not, and follows one on two tiny texts.
 """
 
 import argparse

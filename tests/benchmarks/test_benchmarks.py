@@ -1,4 +1,5 @@
 import json
+from operator import call
 
 import pyarrow as pa
 import pytest
@@ -29,7 +30,7 @@ def test_every_tool_learns_and_a_second_run_reuses_the_search(classes, tmp_path,
         start = tool.starts[1 if name == tools.FASTTEXT else 0]
         monkeypatch.setitem(tools.TOOLS, name, tools.Tool(**vars(tool) | {"starts": [start]}))
     monkeypatch.setattr(compare, "time_our_command", lambda *_: 1.0)
-    monkeypatch.setattr(compare, "best_of", compare.timed)
+    monkeypatch.setattr(compare, "in_fresh_process", call)
     train = saved(tmp_path / "train.jsonl", 600, classes)
     test = saved(tmp_path / "test.jsonl", 90, classes, 1)
     arguments = ["--train", train, "--test", test, "--out", str(tmp_path), "--budget", "0"]
@@ -41,6 +42,16 @@ def test_every_tool_learns_and_a_second_run_reuses_the_search(classes, tmp_path,
     assert [row["tool"] for row in rows] == list(tools.TOOLS)
     assert all(row["test_error"] < 0.25 for row in rows)
     assert (tmp_path / "error-against-time.png").stat().st_size
+
+
+def test_a_held_out_share_has_no_work_or_text_of_the_training_rows(tmp_path):
+    rows = [{"text": f"t{n % 70}", "label": "ab"[n % 2], "work": f"w{n // 4}"} for n in range(80)]
+    corpora.write(tmp_path / "rows.jsonl", rows)
+    train, held_out = compare.split(*compare.read([str(tmp_path / "rows.jsonl")]), 0.25)
+    assert len(train.y) == 60
+    assert 0 < len(held_out.y) < 20
+    assert set(train.groups).isdisjoint(held_out.groups)
+    assert set(train.texts).isdisjoint(held_out.texts)
 
 
 def test_the_search_climbs_to_the_best_setting():
@@ -88,6 +99,7 @@ def test_scoring_and_workloads_run(tmp_path, monkeypatch):
     model = str(TextClassifier().fit(*labelled_texts(200)).save(tmp_path / "model"))
     commands = dict.fromkeys(["import torch", "predict --text"], Time(1, 1))
     monkeypatch.setattr(scoring, "start_up", lambda *_: commands)
+    monkeypatch.setattr(scoring, "in_fresh_process", call)
     corpus = saved(tmp_path / "train.jsonl", 200)
     scoring.main([corpus, "--model", model, "--out", str(tmp_path), "--rounds", "1"])
     assert len(json.loads((tmp_path / "scoring.json").read_text())["throughput"]) == 6
@@ -101,6 +113,5 @@ def test_scoring_and_workloads_run(tmp_path, monkeypatch):
 
 def test_the_hardware_benchmark_compares_two_devices(monkeypatch):
     monkeypatch.setattr(hardware, "MODELS", {"n-grams": hardware.MODELS["n-grams"]})
-    monkeypatch.setattr(hardware, "best_of", compare.timed)
     table = pa.Table.from_pylist(records(2000, ("old", "new", "latin")))
     assert [row[-2:] for row in hardware.by_device(table, table, "cpu")] == [["0", "0 of 2,000"]]
