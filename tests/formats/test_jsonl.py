@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from torchmedieval.errors import InputError
 from torchmedieval.formats import Columns, MissingColumn, jsonl
-from torchmedieval.formats.streams import Block
+from torchmedieval.formats.streams import LineBlock
 
 GOOD = '{"text": "añ", "label": "a"}\n'
 
@@ -89,7 +89,7 @@ RECORDS = st.fixed_dictionaries({"text": st.text()}, optional={"id": VALUES, "ot
 @given(st.lists(st.one_of(RECORDS.map(json.dumps), st.sampled_from(["", "{", "}", "{}", "{}{}"]))))
 def test_arrow_agrees_with_reading_line_by_line(lines):
     data = "\n".join(lines).encode()
-    parsed = jsonl.parse_block(Block(data, "a"), Columns())
+    parsed = jsonl.parse_block(LineBlock(data, "a"), Columns())
     reference = jsonl.from_values(jsonl.parse_lines(data), Columns(), "a", 1)
     assert parsed.records == reference.records
     assert sorted([*parsed.rows, *parsed.bad]) == [i for i, line in enumerate(lines) if line]

@@ -1,7 +1,10 @@
 import bz2
 import gzip
+import io
 import itertools
 import json
+import zipfile
+from unittest.mock import patch
 
 import fsspec
 import pyarrow as pa
@@ -72,3 +75,51 @@ def test_urls(read):
             read("memory://elsewhere")
     finally:
         memory.rm("/shards", recursive=True)
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, zstd, bz2.compress])
+def test_empty_and_padded_files(write, read, compress):
+    assert read(write("empty.jsonl.bz2", compress(b""))) == []
+    assert list(streams.read_chunks("empty.jsonl.bz2")) == []
+    assert len(read(write("padded", (compress(LINES) + bytes(5000)) * 2))) == 6000
+    with pytest.raises(InputError, match="cut short or damaged"):
+        read(write("junk", compress(LINES) + b"not compressed at all"))
+
+
+def test_zstd_with_the_longest_window(write, read):
+    line = b'{"text": "uno"}\n'
+    header = b"\x28\xb5\x2f\xfd\x00" + bytes([(31 - 10) << 3])
+    last_raw_block = (len(line) << 3 | 1).to_bytes(3, "little") + line
+    assert read(write("a.zst", header + last_raw_block))[0]["text"] == "uno"
+
+
+def test_a_wrong_gzip_checksum_is_damage(write, read):
+    data = bytearray(gzip.compress(LINES))
+    data[-6] ^= 1
+    with pytest.raises(InputError, match="damaged"):
+        read(write("a.gz", bytes(data)))
+
+
+@given(
+    st.lists(st.binary(max_size=40).map(lambda data: data * 9), min_size=1, max_size=4),
+    st.sampled_from([gzip.compress, zstd, bz2.compress]),
+    st.integers(8, 60),
+    st.integers(1, 99),
+)
+def test_members_come_back_however_they_are_cut(members, compress, read_bytes, size):
+    file = io.BytesIO(b"".join(map(compress, members)))
+    head = file.read(8)
+    with patch.object(streams, "READ_BYTES", read_bytes):
+        source = streams.Rewound(head, file)
+        chunks = list(streams.decompressed(source, streams.compression_of(head), "a", size))
+    assert b"".join(chunks) == b"".join(members)
+    assert all(len(chunk) == size for chunk in chunks[:-1])
+
+
+def test_files_inside_a_zip(read):
+    with zipfile.ZipFile("x.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("in/a.jsonl", LINES)
+    for url in ("zip://in/a.jsonl::x.zip", "zip://in::x.zip", "zip://**/*.jsonl::x.zip"):
+        assert len(read(url)) == 3000
+    with pytest.raises(InputError, match="cannot be opened"):
+        read(f"zip://a::{__file__}")

@@ -8,8 +8,8 @@ from itertools import chain, islice
 
 from torchmedieval.formats.columns import Columns, position
 from torchmedieval.formats.records import Items
-from torchmedieval.formats.streams import MAX_RECORD_BYTES, Block
-from torchmedieval.formats.tables import HEADER_WITHIN, Header, Row, find_header, read_rows
+from torchmedieval.formats.streams import MAX_RECORD_BYTES, LineBlock
+from torchmedieval.formats.tables import HEADER_WITHIN, Row, TableHeader, find_header, read_rows
 from torchmedieval.formats.text import damage_in, decode_block
 
 SEPARATORS = "\t,;|"
@@ -17,7 +17,7 @@ NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas belong to the t
 SAMPLE_CHARACTERS = 1 << 16
 
 
-def read(blocks: Iterator[Block], columns: Columns) -> Items:
+def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:
     first = next(blocks)
     text = decode_block(first)
     separator, header, _ = find_layout(text, columns)
@@ -27,7 +27,7 @@ def read(blocks: Iterator[Block], columns: Columns) -> Items:
     return read_rows(rows, header, columns, first.name, "," if separator == ";" else ".")
 
 
-def find_layout(text: str, columns: Columns) -> tuple[str, Header, float]:
+def find_layout(text: str, columns: Columns) -> tuple[str, TableHeader, float]:
     """The separator, the header, and the share of the first rows that are as wide as it."""
     lines = list(islice(split_lines(text[:SAMPLE_CHARACTERS].replace("\r", "")), HEADER_WITHIN))
     layouts = []

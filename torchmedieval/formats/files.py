@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from zipfile import BadZipFile
 
 from torchmedieval.errors import InputError
 
@@ -79,6 +80,8 @@ def walk(folder: str, below: str, above: set[str]) -> Iterator[tuple[str, str]]:
 def remote_files(url: str) -> Iterator[File]:
     import fsspec
 
+    chained = "".join(url.partition("::")[1:])  # as in zip://a.jsonl::archive.zip
+
     try:
         filesystem, path = fsspec.url_to_fs(url)
         if filesystem.isfile(path):
@@ -89,8 +92,8 @@ def remote_files(url: str) -> Iterator[File]:
                 below = name.removeprefix(match).lstrip("/")
                 if not any(map(LITTER.match, (below or os.path.basename(name)).split("/"))):
                     folder = match if below else os.path.dirname(name)
-                    yield File(filesystem.unstrip_protocol(name), folder, below)
-    except (ImportError, OSError, ValueError) as error:
+                    yield File(filesystem.unstrip_protocol(name) + chained, folder, below)
+    except (ImportError, OSError, ValueError, BadZipFile) as error:
         raise InputError(f"{url}: cannot be opened ({error})") from error
 
 

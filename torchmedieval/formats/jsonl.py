@@ -15,14 +15,14 @@ import pyarrow.json
 from torchmedieval.errors import InputError
 from torchmedieval.formats.columns import Columns, matches
 from torchmedieval.formats.records import Items, Parsed, assemble, assemble_strings
-from torchmedieval.formats.streams import Block, line_offsets
+from torchmedieval.formats.streams import LineBlock, line_offsets
 from torchmedieval.formats.text import damage_in, decode, decode_block, is_utf8
 
 ARROW_TYPES = {str: pa.large_string(), int: pa.int64(), bool: pa.bool_()}
 HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # as where an emoji was cut in two
 
 
-def read(blocks: Iterator[Block], columns: Columns) -> Items:
+def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:
     legacy = False
     for block in blocks:
         if block.first_line == 1:
@@ -50,7 +50,7 @@ def read_document(data: bytes, name: str, columns: Columns) -> Items:
         ).items()
 
 
-def check_columns(block: Block, columns: Columns) -> Columns:
+def check_columns(block: LineBlock, columns: Columns) -> Columns:
     """Raise MissingColumn if no line of a file's first block has a required column."""
     return checked((value for _, value in parse_lines(block.data)), columns, block.name)
 
@@ -69,7 +69,7 @@ def checked(values: Iterable[Any], columns: Columns, name: str) -> Columns:
     return columns.checked(present.__contains__, list(found), name) if present or found else columns
 
 
-def parse_block(block: Block, columns: Columns) -> Parsed:
+def parse_block(block: LineBlock, columns: Columns) -> Parsed:
     """The records of a block, each one's line, and the bad lines. Blank lines are neither."""
     if regular := parse_regular(block.data.removeprefix(codecs.BOM_UTF8), columns):
         cells, rows = regular

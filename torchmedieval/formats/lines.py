@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from torchmedieval.formats.columns import Columns, MissingColumn, position
 from torchmedieval.formats.records import Items, assemble_strings
-from torchmedieval.formats.streams import Block
+from torchmedieval.formats.streams import LineBlock
 from torchmedieval.formats.text import damage_in, decode_block
 
 HOW_TO_LABEL = (
@@ -15,7 +15,7 @@ HOW_TO_LABEL = (
 FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)")
 
 
-def read(blocks: Iterator[Block], columns: Columns, fasttext: bool = False) -> Items:
+def read(blocks: Iterator[LineBlock], columns: Columns, fasttext: bool = False) -> Items:
     """With positions, a line is split at spaces and the text runs to its end."""
     last = position(columns.text)
     if fasttext:

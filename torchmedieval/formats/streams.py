@@ -1,36 +1,46 @@
 """Bytes from a path, a URL or standard input: decompressed, and cut into blocks of whole lines."""
 
+import bz2
 import io
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, nullcontext
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
+from zipfile import BadZipFile
 
 import numpy as np
-import pyarrow as pa
 
 from torchmedieval.errors import InputError
 
 BLOCK_BYTES = 4 << 20
+READ_BYTES = 256 << 10  # of compressed input at a time
 MAX_RECORD_BYTES = 512 << 20
 MAX_EXPANSION = 500  # text compresses 3 to 10 times; applies once MAX_RECORD_BYTES have come out
 
 COMPRESSIONS = {
     "gzip": (b"\x1f\x8b",),
     "zstd": (b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18"),  # pzstd starts with a skippable frame
-    "bz2": tuple(b"BZh%d1AY" % level for level in range(1, 10)),
+    "bz2": tuple(  # then the mark of a block or, in an empty file, of the end
+        b"BZh%d%b" % (level, mark) for level in range(1, 10) for mark in (b"1AY", b"\x17rE")
+    ),
 }
 
 
 @dataclass(frozen=True)
-class Block:
+class LineBlock:
     """Whole lines of the file `name`, byte for byte."""
 
     data: bytes
     name: str
     first_line: int = 1
+
+
+Block = LineBlock
 
 
 class CutShort(InputError):
@@ -57,12 +67,23 @@ def open_binary(path: str) -> AbstractContextManager[IO[bytes]]:
         import fsspec
 
         filesystem, inner = fsspec.url_to_fs(path)
-        return filesystem.open(inner, "rb")
+        try:
+            file = filesystem.open(inner, "rb")
+        except KeyError as error:  # as archives report a missing member
+            raise FileNotFoundError(path) from error
+        return kept_open(file, filesystem)
     return Path(path).open("rb")
 
 
+@contextmanager
+def kept_open(file: IO[bytes], filesystem: object) -> Iterator[IO[bytes]]:
+    """Hold on to `filesystem`: an archive closes when the last reference to it goes."""
+    with file:
+        yield file
+
+
 def compression_of(head: bytes) -> str | None:
-    """Arrow's name for the compression of a file that starts with these 8 bytes."""
+    """The compression of a file that starts with these 8 bytes."""
     return next((name for name, magic in COMPRESSIONS.items() if head.startswith(magic)), None)
 
 
@@ -92,8 +113,9 @@ def read_chunks(path: str, size: int = BLOCK_BYTES) -> Iterator[bytes]:
                 yield from decompressed(Rewound(head, file), compression, name, size)
             else:
                 yield from plain(head, file, size)
-    except OSError as error:
-        raise CutShort(name, f"cannot be read ({error.strerror or error})") from error
+    except (OSError, BadZipFile, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise CutShort(name, f"cannot be read ({cause})") from error
 
 
 def plain(head: bytes, file: IO[bytes], size: int) -> Iterator[bytes]:
@@ -104,31 +126,64 @@ def plain(head: bytes, file: IO[bytes], size: int) -> Iterator[bytes]:
 
 
 def decompressed(source: Rewound, compression: str, name: str, size: int) -> Iterator[bytes]:
+    """Chunks of `size` bytes. A file that expands without end is refused before it is parsed."""
     produced, held = 0, list[bytes]()
-    with pa.CompressedInputStream(source, compression) as stream:
-        while True:
-            buffer = bytearray(size)
-            try:
-                count = stream.readinto(buffer)
-            except OSError as error:
-                # Arrow does not say how far it got, but text has no zeros.
-                yield from filter(None, [*held, bytes(buffer.rstrip(b"\0"))])
-                cause = f"the {compression} data is cut short or damaged ({str(error).strip()})"
-                raise CutShort(name, cause) from error
-            if not count:
-                yield from held
-                return
-            held.append(bytes(memoryview(buffer)[:count]))
-            produced += count
-            # While a file may be one that expands without end, no time goes into parsing it.
+    try:
+        for chunk in inflated(source, compression, size):
+            held.append(chunk)
+            produced += len(chunk)
             if produced <= max(size, MAX_EXPANSION * source.consumed):
                 yield from held
                 held = []
             elif produced > MAX_RECORD_BYTES:
                 raise CutShort(name, f"expands to over {MAX_EXPANSION} times its size")
+    except EOFError as error:
+        yield from held
+        raise CutShort(name, f"the {compression} data is cut short or damaged ({error})") from error
+    yield from held
 
 
-def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[Block]:
+def inflated(source: Rewound, compression: str, size: int) -> Iterator[bytes]:
+    """Every member of a compressed file in turn. Damage raises EOFError, after all before it."""
+    new_member, damaged = decompressor(compression)
+    member, pieces, room = new_member(), list[bytes](), size
+    try:
+        while True:
+            data = b""
+            if member.eof:
+                data = member.unused_data.lstrip(b"\0")  # tapes and some stores pad with zeros
+                while not data and (more := source.read(READ_BYTES)):
+                    data = more.lstrip(b"\0")
+                if not data:
+                    break
+                member = new_member()
+            elif member.needs_input and not (data := source.read(READ_BYTES)):
+                raise EOFError("it ends too soon")
+            pieces.append(member.decompress(data, room))
+            room -= len(pieces[-1])
+            if not room:
+                yield b"".join(pieces)
+                pieces, room = [], size
+    except (EOFError, damaged) as error:
+        yield from filter(None, [b"".join(pieces)])
+        raise EOFError(str(error)) from error
+    yield from filter(None, [b"".join(pieces)])
+
+
+def decompressor(compression: str) -> tuple[Callable[[], Any], type[Exception]]:
+    """What makes a decompressor for one member, and the error that it raises."""
+    if compression == "gzip":
+        from isal import igzip_lib
+
+        return partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_GZIP), igzip_lib.IsalError
+    if compression == "bz2":
+        return bz2.BZ2Decompressor, OSError
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    options = {zstd.DecompressionParameter.window_log_max: 31}  # as `zstd --long=31` needs
+    return partial(zstd.ZstdDecompressor, options=options), zstd.ZstdError
+
+
+def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[LineBlock]:
     """Cut at line feeds. Joined again, the blocks are the input."""
     line, pending, waiting = 1, list[bytes | memoryview](), 0
     try:
@@ -140,13 +195,13 @@ def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[Block]:
             if cut:
                 data = b"".join([*pending, memoryview(chunk)[:cut]])
                 pending, waiting = [], len(chunk) - cut
-                yield Block(data, name, line)
+                yield LineBlock(data, name, line)
                 line += int(np.count_nonzero(np.frombuffer(chunk, np.uint8) == ord("\n")))
             pending.append(chunk[cut:])
     except CutShort as error:
         raise CutShort(f"{name}:{line}", f"{error.cause}; nothing from here on was read") from error
     if waiting:
-        yield Block(b"".join(pending), name, line)
+        yield LineBlock(b"".join(pending), name, line)
 
 
 def line_offsets(data: bytes) -> np.ndarray:

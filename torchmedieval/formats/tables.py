@@ -21,14 +21,14 @@ class Stored(str):
 
 
 @dataclass(frozen=True)
-class Header:
+class TableHeader:
     line: int  # 0 where there is none, and columns go by position
     names: list[str]
     found: int  # how many of the wanted columns it names
     cells: int = 0  # how many most rows have: more than `names` if they end in a separator
 
 
-def find_header(rows: Sequence[Row], columns: Columns) -> Header:
+def find_header(rows: Sequence[Row], columns: Columns) -> TableHeader:
     """The first row that names most of the wanted columns; if none does, the first wide one."""
     readable = [(line, cells) for line, cells in rows if isinstance(cells, list)]
     widths = [len(cells) for _, cells in readable if any(cells)] or [0]
@@ -37,9 +37,9 @@ def find_header(rows: Sequence[Row], columns: Columns) -> Header:
         names = [str(number + 1) for number in range(usual)]
         line, first = next(((line, cells) for line, cells in readable if any(cells)), (0, []))
         has_header = len(first) > 1 and {"text", "label"} & {name_key(c[:50]) for c in first}
-        return Header(line if has_header else 0, names, len({*names} & {*columns.required()}))
+        return TableHeader(line if has_header else 0, names, len({*names} & {*columns.required()}))
     wanted = {name_key(name) for name in (*columns.required(), *columns.numbers)}
-    candidates, widest_above = [Header(0, [], -1)], 0
+    candidates, widest_above = [TableHeader(0, [], -1)], 0
     for line, cells in readable:
         names = [cell.strip()[:200] for cell in cells]
         width = sum(map(bool, names))
@@ -47,13 +47,13 @@ def find_header(rows: Sequence[Row], columns: Columns) -> Header:
         if found == 1 and widest_above >= max(width, 2):
             found = 0  # a cell of data that happens to say "text": a title would be narrower
         if width:
-            candidates.append(Header(line, names, found, usual))
+            candidates.append(TableHeader(line, names, found, usual))
         widest_above = 0 if not width or names[0].startswith("#") else max(widest_above, width)
     return max(candidates, key=lambda header: (header.found, sum(map(bool, header.names)) > 1))
 
 
 def read_rows(
-    rows: Iterable[Row], header: Header, columns: Columns, name: str, marks: str = ""
+    rows: Iterable[Row], header: TableHeader, columns: Columns, name: str, marks: str = ""
 ) -> Items:
     """`marks` is the decimal mark to assume until the numbers show theirs."""
     names = header.names
@@ -82,7 +82,7 @@ def read_rows(
 
 
 def sorted_rows(
-    rows: Iterable[Row], header: Header, needed: int
+    rows: Iterable[Row], header: TableHeader, needed: int
 ) -> Iterator[tuple[list[int], list[list[str]], dict[int, str]]]:
     """Batches of full rows with their lines, and of bad ones. Empty rows are neither."""
     names = header.names
@@ -115,7 +115,7 @@ def sorted_rows(
     yield lines, kept, problems
 
 
-def overflows(cells: list[str], header: Header) -> bool:
+def overflows(cells: list[str], header: TableHeader) -> bool:
     """Even an empty extra cell, unless most rows have it, may be a comma that shifted the rest."""
     return len(cells) > header.cells or any(map(str.strip, cells[len(header.names) :]))
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 
 from torchmedieval.errors import InputError
-from torchmedieval.formats.streams import Block, CutShort
+from torchmedieval.formats.streams import CutShort, LineBlock
 
 STRAY_BYTE = re.compile("[\udc80-\udcff]")
 # In Windows-1252 these are signs such as ‡ and ¢, not letters; and no word has six accents running.
@@ -29,7 +29,7 @@ def decode(data: bytes) -> str:
     return text
 
 
-def decode_block(block: Block) -> str:
+def decode_block(block: LineBlock) -> str:
     """As `decode`, but stray bytes stay, as surrogates, so that only their rows are refused."""
     try:
         text, _ = decode_narrow(block.data)
