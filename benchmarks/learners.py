@@ -54,8 +54,10 @@ def ours(config: Setting | Path, rows: Rows, task: TaskSettings, work: Path) -> 
             return probabilities
 
         def indicators(texts: list[str]) -> np.ndarray:
-            names = np.arange(rows.n_classes).astype(str)
-            return np.array([np.isin(names, each) for each in model.predict(texts)])
+            matrix = np.zeros((len(texts), rows.n_classes), bool)
+            for row, names in zip(matrix, model.predict(texts), strict=True):
+                row[[int(name) for name in names]] = True
+            return matrix
 
         return Model(indicators if task.target == "labels" else model.predict, model.save, scores)
 
