@@ -50,6 +50,30 @@ def test_it_is_recognised_in_a_txt_file(write, read):
     assert read(path) == [{"id": path, "text": "el señor"}]
 
 
+@pytest.mark.parametrize(
+    ("content", "text"),
+    [
+        ("el sen~or q<ue> vino", "el señor que vino"),
+        ("[fol. 3v]\nlo q<ue> (de) dixo", "lo que dixo"),
+        ("q<u><<i>>en vino", "quien vino"),
+        ("vector<int> f(x) = c'a';</b>", None),
+        ("vector<int> v; f(x)", None),
+        ("non c'e niente (davvero)", None),
+    ],
+)
+def test_an_excerpt_without_tags_is_recognised_where_it_is_certain(write, read, content, text):
+    assert read(write("a.txt", content))[0]["text"] == (text or content)
+
+
+def test_where_folios_start(write, read):
+    markup = (
+        "[fol. 1r]\n{CB1.\nsen~or ca-}\n[fol. 1v]\n{CB1.\nsa}\n[fol. 2r]\n[fol. 2v]\n{CB1.\nfin}"
+    )
+    (row,) = read(write("a.txt", markup), page_starts=True)
+    assert row["text"] == "señor casa\nfin"
+    assert [tuple(page.values()) for page in row["pages"]] == [(0, "1r"), (8, "1v"), (11, "2v")]
+
+
 INSIDE_A_WORD = ["", "(x)", "(^2#x)", "-\n", "[??]", "-}\n{CW. x}\n[fol. 9v]\n{HD. x}\n{CB1.\n"]
 AROUND_A_LETTER = ["{}", "<{}>", "<<{}>>", "[{}]", "[^{}]", "[^2#{}]", "[*{}]"]
 BETWEEN_WORDS = [" ", "\n", " {RMK: x.} ", " {GL. x {LAT. x}} ", " {IN3.} ", " (x x) ", "[ ]"]

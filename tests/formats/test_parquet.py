@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pyarrow as pa
@@ -31,6 +32,30 @@ def test_bad_rows_keep_their_place():
     parsed = parquet.parse_batch(batch, Columns(label="y"), "a", first_row=11)
     assert parsed.rows.tolist() == [0, 3]
     assert [str(e) for e in parsed.bad.values()] == ["a:12: 'text' is not UTF-8", "a:13: no label"]
+
+
+def test_hugging_face_class_numbers_are_read_by_name(pairs, read):
+    names = {"names": ["old", "new"], "_type": "ClassLabel"}
+    features = {"label": names, "tags": {"feature": names, "_type": "List"}}
+    table = pa.table({"text": ["a", "b", "c"], "label": [1, -1, 0], "tags": [[0, 1], [], [1]]})
+    metadata = {"huggingface": json.dumps({"info": {"features": features}})}
+    pq.write_table(table.replace_schema_metadata(metadata), "hub")
+    pq.write_table(table, "plain")
+    assert pairs("hub", bad=(bad := [])) == [("a", "new"), ("c", "old")]
+    assert bad == ["hub:2: no label"]
+    assert pairs("hub", label="tags", label_lists=True) == [
+        ("a", ["old", "new"]),
+        ("b", []),
+        ("c", ["new"]),
+    ]
+    assert pairs("plain") == [("a", "1"), ("b", "-1"), ("c", "0")]
+
+
+def test_a_wrong_page_checksum_is_damage(write, read):
+    table = pa.table({"text": ["la villa"]})
+    pq.write_table(table, "a", compression="none", write_page_checksum=True, write_statistics=False)
+    with pytest.raises(InputError, match="damaged Parquet"):
+        read(write("b", Path("a").read_bytes().replace(b"villa", b"valla")))
 
 
 def test_wrong_columns_and_damage(write, read):

@@ -30,6 +30,18 @@ def document(body, prolog=""):
             "cabeça\notra palabra",
         ),
         ("<w>el</w><w>rey</w><pc>,</pc> <hi>E</hi>ra<!-- no -->", "el rey, Era"),
+        ("<choice><expan> </expan><abbr>dho</abbr></choice> rey", "dho rey"),
+        ("la <app><lem/><rdg>otra</rdg></app> casa", "la casa"),
+        ("la <restore><del>vieja</del></restore> <del>otra</del> casa", "la vieja casa"),
+        ("pue¬\n<lb/>bla ve⸗<lb/>zino al\xad\n<lb/>calde fue\xadro", "puebla vezino alcalde fuero"),
+        ("mo-<pb/>lino huer-\n<pb/><fw>2</fw>\n<lb/>ta vi¬<cb/>ña", "molino huerta viña"),
+        ('Castilla-<lb/>León mo<pb break="no"/>\n<lb/>lino', "Castilla-\nLeón molino"),
+        ("<app><rdg>b</rdg><rdgGrp><rdg>c</rdg><lem>a</lem></rdgGrp></app>", "a"),
+        ("<app><rdgGrp><lem>b</lem></rdgGrp><lem>a</lem></app>", "a"),
+        ('a <app from="#x" to="#y"><lem>a</lem><rdg>b</rdg></app>', "a"),
+        ("villa<index><term>Urbanismo</term></index> nueva", "villa nueva"),
+        ('<p>a <delSpan spanTo="#z"/>b</p><p><hi>c<anchor xml:id="z"/></hi> d</p>', "a\nd"),
+        ("villa<gap><desc>roto</desc></gap>nueva<space/>es", "villa nueva es"),
         ("a&#241;o &amp; pla&ccedil;a", "año & plaça"),
     ],
 )
@@ -68,7 +80,10 @@ def test_entities_are_neither_expanded_nor_fetched(write, read, declaration):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("<alto><String/></alto>", "root 'alto'"),
+        ("<rss><item/></rss>", "root 'rss'"),
+        (document('<p>a</p><xi:include href="part.xml"/>'), "'part.xml' is included"),
+        (document('a<delSpan spanTo="#lost"/>b'), "'lost', which never comes"),
+        (document("&pr;ovar", '<!DOCTYPE TEI SYSTEM "own.dtd">'), "entity 'pr'"),
         (document("\n<p>"), "line 2: not well-formed"),
         (document("<hi>" * 300 + "</hi>" * 300), "nested over 256"),
     ],
@@ -77,6 +92,41 @@ def test_entities_are_neither_expanded_nor_fetched(write, read, declaration):
 def test_refusals(write, read, name, content, cause):
     with pytest.raises(InputError, match=cause):
         read(write(name, content))
+
+
+@pytest.mark.parametrize("method", ["location-referenced", "double-end-point"])
+def test_an_apparatus_beside_the_text_is_left_out(method):
+    header = f'<teiHeader><variantEncoding method="{method}"/><xi:include href="h"/></teiHeader>'
+    body = "<l>la casa <app><lem>casa</lem><rdg>cosa</rdg></app></l>"
+    assert extract(f"<TEI>{header}<text>{body}</text></TEI>".encode()) == "la casa"
+
+
+def test_a_declared_letter_comes_before_the_standard_name():
+    prolog = '<!DOCTYPE TEI [<!ENTITY pr "pro"><!ENTITY et "&#x204A;">]>'
+    assert extract(document("&pr;var &et; &ntilde;", prolog).encode()) == "provar ⁊ ñ"
+
+
+def test_a_corpus_gives_a_record_for_each_text(write, read):
+    texts = '<TEI xml:id="carta"><text>uno</text></TEI><TEI><text/></TEI>' + document("tres")
+    rows = read(write("a.xml", f"<teiCorpus><teiHeader>no</teiHeader>{texts}</teiCorpus>"))
+    assert [tuple(row.values()) for row in rows] == [
+        ("a.xml[carta]", "uno"),
+        ("a.xml[2]", ""),
+        ("a.xml[3]", "tres"),
+    ]
+
+
+def test_where_pages_start(write, read):
+    body = (
+        '<pb n="1r"/><p>año de gra-<pb n="1v"/>cia<note><pb n="x"/></note></p><pb/><pb n="2v"/>fin'
+    )
+    (row,) = read(write("a.xml", document(body)), page_starts=True)
+    assert row["text"] == "año de gracia\nfin"
+    assert [(page["name"], row["text"][page["start"] :][:3]) for page in row["pages"]] == [
+        ("1r", "año"),
+        ("1v", "cia"),
+        ("2v", "fin"),
+    ]
 
 
 WRAPPERS = [

@@ -31,13 +31,40 @@ def test_a_stray_byte_is_named_and_garbles_nothing(write, read):
 
 
 @pytest.mark.parametrize(
-    "data",
-    ["Mañana habrá más fútbol".encode(page) for page in ("mac_roman", "cp850")]
-    + ["Здравствуйте, товарищи".encode("cp1251")],
+    ("text", "encoding"),
+    [
+        ("Mañana habrá más fútbol", "mac_roman"),
+        ("Здравствуйте, товарищи", "cp1251"),
+        ("今天天气很好，我们去公园。", "gbk"),
+    ],
 )
-def test_other_code_pages_are_refused(data):
-    with pytest.raises(InputError, match="save it as UTF-8"):
-        decode(data)
+def test_other_code_pages(text, encoding):
+    assert decode(text.encode(encoding)) == text
+
+
+def test_the_first_accent_may_come_after_a_block(write, read):
+    content = "uno dos tres\n" * 400_000 + SPANISH
+    assert read(write("a.txt", content.encode("cp1252")))[0]["text"] == content
+
+
+def test_words_broken_at_a_line_end_are_joined(write, read):
+    path = write(
+        "a.txt", "mo¬\nlino huer⸗ \n ta vi\xad\nña al-\ncalde Castilla-\nLeón 3-\nb a -\nb"
+    )
+    assert read(path)[0]["text"] == "molino huerta viña alcalde Castilla-\nLeón 3-\nb a -\nb"
+    assert len(read(path, lines=True)) == 8
+
+
+@pytest.mark.parametrize(
+    "prose",
+    [
+        "Each line starts with __label__spam or so.\nThen comes the text.\n",
+        "How to train\n\n__label__a is a label\nand so on\nand so forth\n",
+        "The prefix is __label__.",
+    ],
+)
+def test_prose_that_mentions_a_fasttext_label_is_one_text(write, read, prose):
+    assert [row["text"] for row in read(write("a.txt", prose))] == [prose]
 
 
 @given(st.text(st.characters(codec="utf-8", exclude_characters="\r\0\ufeff")))
@@ -90,6 +117,12 @@ def test_gutenberg_boilerplate(write, read):
     assert gutenberg.strip_boilerplate(ebook("Uno.") + ebook("Dos.")) == "Uno.\n\nDos."
 
 
+def test_indented_gutenberg_markers(write, read):
+    content = ebook("Era un rey.").replace("\n***", "\n\t          ***").replace("\nEnd of", "\nx")
+    assert "licence" not in (text := read(write("a.txt", content))[0]["text"])
+    assert text.startswith("Era un rey.")
+
+
 def test_a_long_first_paragraph_is_not_taken_for_credits():
     book = "Produced by the king, these laws\n" + "say that it is so, and so on and so forth\n" * 12
     assert (
@@ -116,6 +149,11 @@ def test_conllu(write, read):
     assert len(read("treebank", lines=True)) == 2
     with pytest.raises(InputError, match="line 12: 2 columns"):
         conllu.sentences(content + "1\tcut")
+
+
+def test_conllu_plus_names_its_columns(write, read):
+    content = "# global.columns = ID UPOS FORM\n1\tDET\tla\n2\tNOUN\tvilla\n"
+    assert read(write("treebank", content))[0]["text"] == "la villa"
 
 
 @given(st.lists(st.lists(st.text("añ#_.", min_size=1), min_size=1)))

@@ -33,6 +33,12 @@ def from_numpy(values: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
 
 
+def lists_of(values: pa.Array, lengths: Iterable[int]) -> pa.Array:
+    """`values`, cut into lists of these lengths."""
+    offsets = np.fromiter(chain([0], lengths), np.int32).cumsum(dtype=np.int32)
+    return pa.ListArray.from_arrays(from_numpy(offsets), values)
+
+
 def to_numpy(values: pa.Array, dtype: type[np.number]) -> np.ndarray:
     """The values of a numeric or boolean array that has no nulls."""
     values = values.cast(pa.from_numpy_dtype(dtype))

@@ -1,5 +1,6 @@
 """Which columns a caller wants, and how they are found among those of a file."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +8,16 @@ from functools import lru_cache
 
 from torchmedieval.errors import InputError
 
+PLACE = "_place"  # a batch's column of "path:line"; a table may have a `place` of its own
+ANSWER = "_answer"  # whether the annotator accepted the label; it never reaches a batch
+FORMULA_GUARD = re.compile(r"^'(?=[=+@-])")  # which keeps a spreadsheet from running a cell
+
+Cells = tuple[tuple[str, str], ...]  # columns and their values, the same for all of a file
+
 
 @dataclass(frozen=True)
 class Columns:
-    """Each column is a name, a dotted path into nested data, or a position from "1"."""
+    """Each column is a name, a path into nested data such as "a.0.b", or a position from "1"."""
 
     text: str = "text"
     label: str | None = None  # None: labels are not wanted
@@ -21,6 +28,17 @@ class Columns:
     always_numbers: tuple[str, ...] = ()  # required, with or without a text
     text_needed: bool = True
     lines: bool = False  # plain text: one record per line
+    preferred_text: str = ""  # read in place of `text`, from a file that has such a column
+    split: str | None = None  # "train", "validation" or "test": of a folder's splits, read this
+    join_pages: bool = False  # a folder of ALTO or PAGE files is one record
+    label_lists: bool = False  # `label` is a list of names; adds `label_is_list`
+    places: bool = False  # adds `_place`
+    page_starts: bool = False  # adds `pages`: where in the text each starts, and its name
+
+    # The readers set these for each file.
+    given: Cells = ()  # by its path, for the cells that the file leaves empty
+    class_folder: Cells = ()  # given too, if the file holds nothing that could be a label
+    has_answers: bool = False
 
     def sources(self) -> dict[str, str]:
         """Each column of a batch, in order, with the column of the file that fills it."""
@@ -31,14 +49,22 @@ class Columns:
                 raise InputError(
                     f"column {name!r} cannot be read while {own[name]!r} is the {name}"
                 )
-        return sources | {name: name for name in self.optional if name not in sources}
+        sources |= {name: name for name in self.optional if name not in sources}
+        return sources | {ANSWER: "answer"} if self.has_answers else sources
 
     def required(self) -> list[str]:
-        names = (self.text, self.label, *self.fields, *self.always_numbers)
-        return list(dict.fromkeys(name for name in names if name))
+        names = dict.fromkeys((self.text, self.label, *self.fields, *self.always_numbers))
+        given = dict(self.given)
+        return [name for name in names if name and name not in given]
+
+    def sought(self) -> list[str]:
+        """The names by which a header is known."""
+        return list(filter(None, (*self.required(), *self.numbers, self.preferred_text)))
 
     def fitted(self, has: Callable[[str], bool]) -> "Columns":
         """What to read from a file that `has` certain columns: its texts, or else its numbers."""
+        if self.preferred_text and has(self.preferred_text):
+            return replace(self, text=self.preferred_text, preferred_text="")
         if has(self.text):
             return self
         if self.numbers and all(map(has, self.numbers)):
@@ -46,9 +72,17 @@ class Columns:
             return replace(self, text="", numbers=(), always_numbers=numbers)
         return self if self.text_needed or self.numbers else replace(self, text="")
 
+    def covers(self, names: Iterable[str]) -> bool:
+        return {*map(name_key, names)} <= {*map(name_key, self.sources().values())}
+
     def checked(self, has: Callable[[str], bool], found: Sequence[str], where: str) -> "Columns":
         """`fitted`, or MissingColumn if the file lacks a required column."""
         columns = self.fitted(has)
+        if self.label and has(self.label):
+            if has("answer") and "answer" not in map(name_key, (self.label, columns.text)):
+                columns = replace(columns, has_answers=True)
+        elif self.class_folder and self.label in self.required() and columns.covers(found):
+            columns = replace(columns, given=self.class_folder + self.given)
         for name in columns.required():
             if not has(name):
                 hint = ""
@@ -86,7 +120,7 @@ def quoted(value: str) -> str:
 @lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
     name = unicodedata.normalize("NFKC", name).replace("\ufeff", "")
-    return "_".join(name.casefold().split())
+    return FORMULA_GUARD.sub("", "_".join(name.casefold().split()))
 
 
 def matches(wanted: str, names: Iterable[str]) -> list[str]:

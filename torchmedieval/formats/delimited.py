@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import chain, islice
 
 from torchmedieval.formats.columns import Columns, position
@@ -15,6 +16,33 @@ from torchmedieval.formats.text import damage_in, decode_block
 SEPARATORS = "\t,;|"
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas belong to the text
 SAMPLE_CHARACTERS = 1 << 16
+
+
+def is_table(head: bytes, columns: Columns) -> bool:
+    """Whether a line near the top is a header, and not prose with the word "text" in it."""
+    if position(columns.text) is not None:
+        separator, _, fitting = find_layout(head.decode(errors="replace"), columns)
+        return fitting > 0.9 and (separator == "\t" or not columns.lines)
+    top = head[:4096].decode(errors="replace").casefold()
+    names = tuple(name.casefold() for name in columns.sought())
+    if not any(name in top for name in names) or not cell_pattern(names).search(top):
+        return False
+    text = head.decode(errors="replace").replace("\r", "")
+    separator, header, _ = find_layout(text, columns)
+    if header.found != 1:
+        return header.found > 1
+    if len(header.names) == 1:
+        return header.line == 1 and header.names[0] in (columns.text, columns.preferred_text)
+    rows = parse_rows(split_lines(text), separator, True, header.line)
+    cells = next((cells for _, cells in rows if cells), header.names)
+    terse = all(len(name.split()) <= 3 for name in header.names)
+    return terse and (isinstance(cells, str) or len(cells) == len(header.names))
+
+
+@cache
+def cell_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
+    choices = "|".join(map(re.escape, names))
+    return re.compile(rf'(?:^|[\t,;|])[ "]*+(?:{choices})[ "\r]*+(?:$|[\t,;|])', re.MULTILINE)
 
 
 def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:

@@ -1,112 +1,146 @@
-"""Tell a file's format: by its first bytes where they are certain, else by its name."""
+"""Every format that is read, and how each is told. A new reader is one more entry of FORMATS."""
 
 import re
-from functools import cache
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
 from torchmedieval.errors import InputError
-from torchmedieval.formats import conllu, delimited, gutenberg, hsms
+from torchmedieval.formats import (
+    conllu,
+    delimited,
+    gutenberg,
+    hsms,
+    jsonl,
+    lines,
+    markdown,
+    ocr,
+    office,
+    parquet,
+    pdf,
+    spreadsheets,
+    tei,
+    web,
+)
+from torchmedieval.formats.archives import holds
 from torchmedieval.formats.columns import Columns, position
+from torchmedieval.formats.documents import Document
+from torchmedieval.formats.sources import Item, Source, read_documents, read_prose
 
 HEAD_BYTES = 1 << 16
-BINARY_FORMATS = {b"PAR1": "parquet", b"PK\x03\x04": "workbook", b"\xd0\xcf\x11\xe0": "workbook"}
-NOT_TEXT = {
-    rb"\s*%PDF-": "a PDF",
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP": "an image",
-    rb"\{\\rtf": "an RTF document",
-    rb"%!PS": "a PostScript document",
-    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|(?s:.{257})ustar[\0 ]": "an archive",
-    rb"\s*+(?:<\?xml[^>]*>\s*)?<(?i:!doctype html|html)": "a web page",
-    rb"version https://git-lfs": "a Git LFS pointer",
-}
-NOT_TEXT_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature in NOT_TEXT))
-CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
-SUFFIXES = {
-    **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
-    **dict.fromkeys([".csv", ".tsv", ".tab"], "delimited"),
-    **dict.fromkeys([".xml", ".tei"], "tei"),
-    **dict.fromkeys([".md", ".markdown"], "markdown"),
-    ".conllu": "conllu",
-}
-# These have been read or refused by their first bytes, if they are what their names say.
-UNREAD_SUFFIXES = {".parquet", ".xlsx", ".xls", ".ods", ".pdf", ".docx", ".html", ".htm", ".svg"}
+
+
+@dataclass(frozen=True)
+class Format:
+    """A file is told by a signature where there is one, else by its suffix, else by a guess."""
+
+    name: str
+    read: Callable[[Source, Columns], Iterable[Item]]
+    signature: Callable[[bytes], object] | None = None  # of its first bytes; of a zip, of all
+    suffixes: str = ""
+    guess: Callable[[bytes, Columns], object] | None = None
+    is_binary: bool = False
+
+
+def starts(pattern: bytes) -> Callable[[bytes], object]:
+    return re.compile(pattern).match
+
+
+def xml_root(names: bytes) -> Callable[[bytes], object]:
+    prolog = rb"(?:\s++|<\?.*?\?>|<!--.*?-->|<!DOCTYPE(?! (?i:html))[^>\[]*+(?:\[.*?\]\s*+)?>)*+"
+    return starts(rb"(?s)%b<(?:[\w.-]++:)?(?:%b)[\s/>]" % (prolog, names))
+
+
+def documents(parse: Callable[[bytes], list[Document]]) -> Callable[..., Iterable[Item]]:
+    return lambda source, columns: read_documents(source, columns, parse)
+
+
+def prose(clean: Callable[[str], str] = str) -> Callable[..., Iterable[Item]]:
+    return lambda source, columns: read_prose(source, columns, clean)
+
+
+def read_fasttext(source: Source, columns: Columns) -> Iterable[Item]:
+    return lines.read(source.blocks(), columns, fasttext=True)
+
+
+# fmt: off
+FORMATS = (
+    Format("parquet", lambda s, c: parquet.read(s.seekable(), s.name, c), starts(b"PAR1"),
+           ".parquet", is_binary=True),
+    Format("pdf", documents(pdf.read), starts(rb"\s*%PDF-"), ".pdf", is_binary=True),
+    Format("docx", documents(office.read_docx), holds(office.is_docx), ".docx", is_binary=True),
+    Format("odt", documents(office.read_odt), holds(office.is_odt), ".odt", is_binary=True),
+    Format("epub", documents(web.read_epub), holds(web.is_epub), ".epub", is_binary=True),
+    Format("workbook", lambda s, c: spreadsheets.read(s.whole(), s.name, c),
+           starts(rb"PK\x03\x04|\xd0\xcf\x11\xe0"), ".xlsx .xls .ods", is_binary=True),
+    Format("jsonl", lambda s, c: jsonl.read(s.blocks(), c), jsonl.is_jsonl, ".jsonl .ndjson"),
+    Format("json", lambda s, c: jsonl.read_document(s.whole(), s.name, c), starts(jsonl.DOCUMENT),
+           ".json"),
+    Format("alto", documents(ocr.read_alto), xml_root(b"alto")),
+    Format("page", documents(ocr.read_page), xml_root(b"PcGts")),
+    Format("html", documents(web.read_html), xml_root(b"(?i:html|!doctype html)"),
+           ".html .htm .xhtml"),
+    Format("fasttext", read_fasttext, guess=lambda head, _: lines.is_fasttext(head)),
+    Format("conllu", prose(conllu.running_text), conllu.PLUS.match, ".conllu .conllup",
+           lambda head, _: conllu.SIGNATURE.match(head)),
+    Format("delimited", lambda s, c: delimited.read(s.blocks(), c), None, ".csv .tsv .tab",
+           delimited.is_table),
+    Format("positions", lambda s, c: lines.read(s.blocks(), c),
+           guess=lambda _, columns: position(columns.text) is not None),
+    Format("hsms", documents(hsms.read), guess=lambda head, _: hsms.is_marked(head)),
+    Format("tei", documents(tei.read), starts(tei.SIGNATURE), ".xml .tei .svg",
+           lambda head, _: tei.is_xml(head)),  # its reader names any other XML as it refuses it
+    Format("markdown", prose(markdown.prose), None, ".md .markdown"),
+    Format("gutenberg", prose(gutenberg.strip_boilerplate),
+           guess=lambda head, _: gutenberg.is_marked(head)),
+    Format("lines", lambda s, c: lines.read(s.blocks(), c), guess=lambda _, columns: columns.lines),
+    Format("plain", prose(), guess=lambda *_: True),
+)
+# fmt: on
+BY_SUFFIX = {suffix: kind for kind in FORMATS for suffix in kind.suffixes.split()}
 SUFFIX = re.compile(r"(\.\w++)(?:\.(?:gz|gzip|zst|zstd|bz2))?$")
-XML = re.compile(rb"\s*<(?:\?xml|!DOCTYPE|(?:tei:)?TEI|teiCorpus)")
-ANY_XML = re.compile(rb"\s*(?:<!--.*?-->\s*)?<([A-Za-z][\w:.-]*+)(?:>|\s+[\w:]+=)", re.DOTALL)
-JSON_LINE = re.compile(rb'\s*\{[ \t]*"')
-WHOLE_JSON_LINE = re.compile(rb'^\{".*\}\r?$', re.MULTILINE)
-JSON_DOCUMENT = re.compile(rb'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n\s*")')
-FASTTEXT = re.compile(rb"(?:\s*+.*+\n){0,3}?(?:\s*+|.*\s)__label__\S")  # on one of the first lines
+
+AS_TEXT, AS_TABLE = "save what it holds as plain text", "convert it to JSONL, CSV or Parquet"
+NOT_READ = {
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|II\*\0|MM\0\*|RIFF....WEBP": ("an image", AS_TEXT),
+    rb"\{\\rtf": ("an RTF document", "save it as docx"),
+    rb"%!PS": ("a PostScript document", AS_TEXT),
+    rb"\xfd7zXZ|7z\xbc\xaf|Rar!\x1a|\x04\x22\x4d\x18|(?s:.{257})ustar[\0 ]": (
+        "an archive",
+        "unpack it",
+    ),
+    rb"version https://git-lfs": ("a Git LFS pointer", "run git lfs pull"),
+    rb"WARC/\d\.\d+\r?\n": ("a WARC or WET file", "datatrove's WarcReader makes JSONL of it"),
+    rb"(?:\s++|%.*+)*+@(?i:relation)\s": ("an ARFF file", AS_TABLE),
+    rb"ARROW1\0|\xff{4}|Obj\x01|SQLite format 3\0": ("an Arrow, Avro or SQLite file", AS_TABLE),
+}
+NOT_READ_SIGNATURE = re.compile(b"|".join(b"(%b)" % signature for signature in NOT_READ))
+CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
+
+
+def binary_format(data: bytes, name: str) -> Format | None:
+    """The format of a file that is not to be decoded. Those that are not read are refused."""
+    if signature := NOT_READ_SIGNATURE.match(data):
+        kind, way_out = list(NOT_READ.values())[(signature.lastindex or 1) - 1]
+        raise InputError(f"{name}: {kind}, which is not read; {way_out}")
+    return next((k for k in FORMATS if k.is_binary and k.signature and k.signature(data)), None)
+
+
+def format_of(head: bytes, name: str, columns: Columns) -> Format:
+    """The format of a file that starts with `head`, in UTF-8. What is not text is refused."""
+    suffix = match[1] if (match := SUFFIX.search(name.lower())) else ""
+    named = BY_SUFFIX.get(suffix)
+    needs_content = named and (named.is_binary or named.name in ("delimited", "tei", "html"))
+    if needs_content and not head.strip() and len(head) < HEAD_BYTES:
+        raise InputError(f"{name}: the file is empty")
+    for kind in FORMATS:
+        if not kind.is_binary and kind.signature and kind.signature(head):
+            return kind
+    if len(head) - len(head.translate(None, CONTROLS)) > 2 + len(head) // 20:
+        raise InputError(f"{name}: binary data, not text")
+    if named and named.is_binary:
+        raise InputError(f"{name}: not a {suffix} file that can be read")
+    return named or next(kind for kind in FORMATS if kind.guess and kind.guess(head, columns))
 
 
 def text_format(head: bytes, name: str, columns: Columns) -> str:
-    """The format of a file that starts with `head`. What is not text is refused."""
-    suffix = match[1] if (match := SUFFIX.search(name.lower())) else ""
-    if signature := NOT_TEXT_SIGNATURE.match(head):
-        kind = list(NOT_TEXT.values())[(signature.lastindex or 1) - 1]
-        raise InputError(f"{name}: {kind}, which is not read; save what it holds as plain text")
-    if not head.strip() and len(head) < HEAD_BYTES:
-        if suffix in UNREAD_SUFFIXES or SUFFIXES.get(suffix) in ("delimited", "tei"):
-            raise InputError(f"{name}: the file is empty")
-    elif is_jsonl(head):
-        return "jsonl"
-    if len(head) - len(head.translate(None, CONTROLS)) > 2 + len(head) // 20:
-        raise InputError(f"{name}: binary data, not text")
-    if suffix in UNREAD_SUFFIXES:
-        raise InputError(f"{name}: not a {suffix} file that can be read")
-    if JSON_DOCUMENT.match(head) or suffix == ".json":
-        return "json"
-    if XML.match(head):
-        return "tei"
-    return SUFFIXES.get(suffix) or by_content(head, columns)
-
-
-def is_jsonl(head: bytes) -> bool:
-    """Whether the first line opens an object or, should that one be broken, most lines are one."""
-    if JSON_LINE.match(head):
-        return True
-    return b'\n{"' in head and 2 * len(WHOLE_JSON_LINE.findall(head)) >= head.count(b"\n")
-
-
-def by_content(head: bytes, columns: Columns) -> str:
-    if b"__label__" in head and FASTTEXT.match(head):
-        return "fasttext"
-    if conllu.SIGNATURE.match(head):
-        return "conllu"
-    if position(columns.text) is not None:
-        separator, _, fitting = delimited.find_layout(head.decode(errors="replace"), columns)
-        is_regular = fitting > 0.9 and (separator == "\t" or not columns.lines)
-        return "delimited" if is_regular else "lines"
-    if is_table(head, columns):
-        return "delimited"
-    if hsms.SIGNATURE.search(head):
-        return "hsms"
-    tag = ANY_XML.match(head)
-    if tag and (b"xmlns" in head or head.count(b"</") > 20 or head.rstrip().endswith(b">")):
-        return "tei"  # whose reader names the dialect as it refuses it
-    if gutenberg.is_marked(head):
-        return "gutenberg"
-    return "lines" if columns.lines else "plain"
-
-
-def is_table(head: bytes, columns: Columns) -> bool:
-    """Whether a line near the top is a header, and not prose with the word "text" in it."""
-    top = head[:4096].decode(errors="replace").casefold()
-    names = tuple(name.casefold() for name in (*columns.required(), *columns.numbers))
-    if not any(name in top for name in names) or not cell_pattern(names).search(top):
-        return False
-    text = head.decode(errors="replace").replace("\r", "")
-    separator, header, _ = delimited.find_layout(text, columns)
-    if header.found != 1:
-        return header.found > 1
-    if len(header.names) == 1:
-        return header.line == 1 and header.names == [columns.text]
-    rows = delimited.parse_rows(delimited.split_lines(text), separator, True, header.line)
-    cells = next((cells for _, cells in rows if cells), header.names)
-    terse = all(len(name.split()) <= 3 for name in header.names)
-    return terse and (isinstance(cells, str) or len(cells) == len(header.names))
-
-
-@cache
-def cell_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
-    choices = "|".join(map(re.escape, names))
-    return re.compile(rf'(?:^|[\t,;|])[ "]*+(?:{choices})[ "\r]*+(?:$|[\t,;|])', re.MULTILINE)
+    return (binary_format(head, name) or format_of(head, name, columns)).name

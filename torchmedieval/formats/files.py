@@ -1,20 +1,28 @@
-"""From the paths that a user gives to the files that they mean, and the class of each."""
+"""From the paths that a user gives to the files that they mean."""
 
 # Paths stay strings here: ids spell them as the user did, and a folder may hold a million.
-# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH119, PTH120, PTH207
+# ruff: noqa: PTH100, PTH110, PTH111, PTH112, PTH113, PTH116, PTH120, PTH207
 
 import glob
 import os
 import re
+import stat
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from zipfile import BadZipFile
 
 from torchmedieval.errors import InputError
 
-# Hidden files, and what operating systems, editors and Spark leave in a folder.
-LITTER = re.compile(r"\.|~\$|(?:Thumbs\.db|desktop\.ini|__MACOSX|_SUCCESS|Icon\r|.*~)$")
+# Hidden files, what operating systems, editors and Spark leave in a folder, and our own models.
+LITTER = re.compile(
+    r"\.|~\$|_(?:committed|started)_\d|events\.out\.tfevents\."
+    r"|(?:Thumbs\.db|desktop\.ini|__MACOSX|Icon\r|.*~|model\.safetensors"
+    r"|_SUCCESS|_temporary|_(?:common_|spark_)?metadata|_delta_log)$"
+)
+RUN_FILE = re.compile(r"model\.safetensors$|metrics\.json$|events\.out\.tfevents\.")
+PART = re.compile(r"part-\d|.*\.parquet$")  # beside these, "_" hides a name, as in Arrow
 GLOB = re.compile(r"[*?[]")
 
 
@@ -23,19 +31,71 @@ class File:
     path: str  # a local path, a URL or "-"
     folder: str  # the folder that the user gave; else the one that the file is in
     below: str = ""  # its path inside a folder that the user gave, with "/" between the parts
+    found: str = ""  # the part of its path that the user left open, by a folder or a glob
 
 
 def find_files(paths: Sequence[str]) -> list[File]:
     """Every file meant by these paths, folders, globs and URLs, in order and once each."""
     files: dict[str, File] = {}
+    outputs = own_outputs()
     for path in map(os.fspath, paths):
         is_remote = "://" in path
-        found = list(remote_files(path) if is_remote else local_files(path))
+        found = without_litter(list(remote_files(path) if is_remote else local_files(path)))
         if not found:
             raise InputError(f"{path}: no files to read there")
         for file in found:
-            files.setdefault(file.path if is_remote else os.path.abspath(file.path), file)
+            if is_remote or not outputs or identity(file.path) not in outputs:
+                files.setdefault(file.path if is_remote else os.path.abspath(file.path), file)
+    if paths and not files:
+        raise InputError(f"{paths[0]}: no files to read there, but for this command's own output")
     return list(files.values())
+
+
+def own_outputs() -> set[tuple[int, int] | None]:
+    """The files that standard output and error go to. Reading one might never end."""
+    return {identity(1), identity(2)} - {None}
+
+
+def identity(file: str | int) -> tuple[int, int] | None:
+    with suppress(OSError, ValueError):
+        status = os.stat(file)
+        if stat.S_ISREG(status.st_mode) and status.st_ino:
+            return status.st_dev, status.st_ino
+    return None
+
+
+def without_litter(files: list[File]) -> list[File]:
+    """Leave out what is no data, unless the user named it."""
+    contents = defaultdict(set)
+    for file in files:
+        for folder, name in steps(file.found):
+            contents[folder].add(name)
+    litter = {(folder, name) for folder, names in contents.items() for name in litter_in(names)}
+    runs = {folder for folder, names in contents.items() if folder and is_run(names)}
+    litter |= {(folder, name) for folder in runs for name in contents[folder]}
+    return [file for file in files if litter.isdisjoint(steps(file.found))] if litter else files
+
+
+def steps(path: str) -> Iterator[tuple[str, str]]:
+    """Each name in a relative path, with the folder that it is in."""
+    folder = ""
+    for name in filter(None, path.split("/")):
+        yield folder, name
+        folder += name + "/"
+
+
+def litter_in(names: Collection[str]) -> list[str]:
+    has_parts = any(map(PART.match, names))
+    return [
+        name
+        for name in names
+        if LITTER.match(name) or (has_parts and name[0] == "_" and "=" not in name)
+    ]
+
+
+def is_run(names: Collection[str]) -> bool:
+    """Whether a folder with these files is one of our runs, which may only just have begun."""
+    return "config.yaml" in names and (len(names) == 1 or any(map(RUN_FILE.match, names)))
 
 
 def local_files(path: str) -> Iterator[File]:
@@ -44,18 +104,24 @@ def local_files(path: str) -> Iterator[File]:
         return
     path = os.path.expanduser(path)
     if os.path.lexists(path):
-        matched = [path]
+        matched = {path: ""}
     elif GLOB.search(path):
-        everything = sorted(glob.glob(path, recursive=True))
-        matched = [match for match in everything if not LITTER.match(os.path.basename(match))]
+        matched = {match: varied(match, path) for match in sorted(glob.glob(path, recursive=True))}
     else:
         raise InputError(f"{path}: no such file or folder")
-    for match in matched:
+    for match, found in matched.items():
         whole = os.path.abspath(match)
         if os.path.isdir(match):
-            yield from (File(inner, whole, below) for inner, below in walk(match, "", set()))
+            for inner, below in walk(match, "", set()):
+                yield File(inner, whole, below, f"{found}/{below}".strip("/"))
         else:
-            yield File(match, os.path.dirname(whole))
+            yield File(match, os.path.dirname(whole), found=found)
+
+
+def varied(match: str, pattern: str) -> str:
+    """A match, from the first name in which the pattern lets it vary."""
+    fixed = GLOB.split(pattern)[0].replace(os.sep, "/").rpartition("/")[0]
+    return match.replace(os.sep, "/").removeprefix(fixed).strip("/")
 
 
 def walk(folder: str, below: str, above: set[str]) -> Iterator[tuple[str, str]]:
@@ -69,10 +135,9 @@ def walk(folder: str, below: str, above: set[str]) -> Iterator[tuple[str, str]]:
         yield folder, below.rstrip("/")  # reading it fails too, and says why
         return
     for entry in entries:
-        if LITTER.match(entry.name):
-            continue
         if os.path.isdir(entry):
-            yield from walk(entry.path, f"{below}{entry.name}/", above | {real})
+            if not LITTER.match(entry.name):  # a .git may hold more files than the data
+                yield from walk(entry.path, f"{below}{entry.name}/", above | {real})
         elif os.path.isfile(entry) or not os.path.exists(entry):  # a pipe would never end
             yield entry.path, below + entry.name
 
@@ -90,34 +155,8 @@ def remote_files(url: str) -> Iterator[File]:
         for match in sorted(filesystem.glob(path)) if GLOB.search(path) else [path.rstrip("/")]:
             for name in sorted(filesystem.find(match)):
                 below = name.removeprefix(match).lstrip("/")
-                if not any(map(LITTER.match, (below or os.path.basename(name)).split("/"))):
-                    folder = match if below else os.path.dirname(name)
-                    yield File(filesystem.unstrip_protocol(name) + chained, folder, below)
+                folder = match if below else os.path.dirname(name)
+                found = varied(name, path) if GLOB.search(path) else below
+                yield File(filesystem.unstrip_protocol(name) + chained, folder, below, found)
     except (ImportError, OSError, ValueError, BadZipFile) as error:
         raise InputError(f"{url}: cannot be opened ({error})") from error
-
-
-def classes_of(files: Sequence[File], by_name: bool) -> Sequence[str]:
-    """The class that each file's folder gives it, or "". `by_name` allows a file per class."""
-    subfolders = [file.below.rpartition("/")[0].partition("/")[0] for file in files]
-    holders = defaultdict(set)
-    for file, subfolder in zip(files, subfolders, strict=True):
-        if subfolder:
-            holders[subfolder].add(file.folder)
-    # One folder of classes; or several, such as train/ and extra/, with classes in common.
-    is_one_folder = len({file.folder for file in files}) == 1
-    if holders and (is_one_folder or max(map(len, holders.values())) > 1):
-        return subfolders
-    folders = [os.path.basename(file.folder) for file in files]
-    if len(set(folders) - {""}) > 1:
-        return folders
-    if by_name and len(files) > 1:
-        return distinguishing([os.path.basename(file.path) for file in files])
-    return [""] * len(files)
-
-
-def distinguishing(names: list[str]) -> list[str]:
-    """Each name without the dotted parts that all share: "pos" of reviews.pos, or of pos.txt."""
-    parts = [name.split(".") for name in names]
-    shared = set(parts[0]).intersection(*parts) | {"txt", "gz", "zst", "bz2"}
-    return [".".join([part for part in own if part not in shared] or own[:1]) for own in parts]

@@ -3,12 +3,12 @@
 import re
 
 START = re.compile(
-    r"\n\*{3} ?START OF (?:THE|THIS) PROJECT GUTENBERG(?:[^*]{0,300}\*{3}|.*)"
-    r"|\n\*END\*? ?THE SMALL PRINT.*",  # until 2002, the licence came first
+    r"\n[ \t\xa0]*+\*{3} ?START OF (?:THE|THIS) PROJECT GUTENBERG(?:[^*]{0,300}\*{3}|.*)"
+    r"|\n[ \t\xa0]*+\*END\*? ?THE SMALL PRINT.*",  # until 2002, the licence came first
     re.IGNORECASE,
 )
 END = re.compile(
-    r"\n {0,9}(?:\*{3} ?)?(?:END|End) (?:OF|of) (?i:(?:the |this )?Project Gutenberg)",
+    r"\n[ \t\xa0]*+(?:\*{3} ?)?(?:END|End) (?:OF|of) (?i:(?:the |this )?Project Gutenberg)",
 )
 CREDITS = re.compile(
     r"\s*+(?:Produced by|E-?text prepared by|This e-?(?:text|book) was (?:produced|prepared))"
@@ -22,7 +22,7 @@ def is_marked(head: bytes) -> bool:
     """Whether a file that starts so has boilerplate, rather than a mention of the project."""
     if b"Gutenberg" not in head and b"GUTENBERG" not in head:
         return False
-    text = "\n" + head.decode("latin-1")
+    text = "\n" + head.decode(errors="replace")
     return bool(START.search(text) or END.search(text))
 
 

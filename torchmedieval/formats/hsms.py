@@ -7,7 +7,15 @@ over the text, and none needs its brackets to balance: a slice of a file reads l
 import re
 import unicodedata
 
+from torchmedieval.formats.documents import JOIN, Document, document, page_mark
+from torchmedieval.formats.text import from_utf8
+
 SIGNATURE = re.compile(rb"\{(?:RMK ?:|(?:CB|IN)\d+\.|RUB\.|HD\d*\.)")
+# Without a tag, an excerpt shows by its markup inside words. Programs and formulas have the
+# first of these too, and Italian typed without accents the second; neither has both.
+EXPANSION = re.compile(rb"<(?:<[a-z]{1,4}>>|(?<=[a-z]<)[a-z]{1,8}>)")
+LETTER_CODE = re.compile(rb"~(?<=n~)[aeiou]|'(?<=c')[aeiou]|@(?<=[aeiou]@)['`]|<<[a-z]{1,4}>>")
+FOLIO = re.compile(rb"^\[fol\. ?\d+[rv]\]", re.MULTILINE)
 
 # Remarks, running heads, catchwords and quire signatures never hold a column of the work.
 FURNITURE = {"RMK", "HD", "CW", "SG"}
@@ -18,11 +26,12 @@ LANGUAGES |= {"GER", "GRK", "HEB", "ITL", "LAM", "LAT", "PRT", "PRV"}
 LONGEST_LOAN = 3  # words in another language that still count as part of the sentence
 DEEPEST = 8  # tags nest three or four deep; beyond this, a span is judged with the one around it
 
-TOKEN = re.compile(r"\{=?(?:([A-Z]{2,4})\d*+=?+(?![a-z<])([.:]?) ?)?|\}|\[fol\.[^\[\]\n]*+\]")
+TOKEN = re.compile(r"\{=?(?:([A-Z]{2,4})\d*+=?+(?![a-z<])([.:]?) ?)?|\}|\[fol\.([^\[\]\n]*+)\]")
 DELETION = re.compile(r"\([^()]{0,3000}+\)")
 HAND = re.compile(r"\^(?:\d++#|#\d++)?")  # [^2#word] is an insertion by the second scribe
 ILLEGIBLE = re.compile(r"\?\?+")
 BROKEN_WORD = re.compile(r"-(?:[ ¶]*+\n\s*+|(?=[^\W\d_]))")
+BROKEN_AT_FOLIO = re.compile(r"-[ ¶]*+\n\s*+(?=\x01)")
 CALDERON = re.compile(r"%[23]?")
 OPEN, CLOSE = "\ufdd0", "\ufdd1"  # noncharacters, which hold the place of the text's own ( and )
 
@@ -41,21 +50,37 @@ ACCENTS = {
 TILDE = re.compile(r"~(?<=[A-Za-z]~)")
 
 
+def is_marked(head: bytes) -> bool:
+    if SIGNATURE.search(head):
+        return True
+    if b"</" in head or not EXPANSION.search(head):
+        return False
+    return bool(LETTER_CODE.search(head) or FOLIO.search(head))
+
+
+def read(data: bytes) -> list[Document]:
+    return [transcription(from_utf8(data), drop_foreign=False)]
+
+
 def clean(markup: str, *, drop_foreign: bool = False) -> str:
     """The running text of a transcription, or of any slice of one.
 
     With `drop_foreign`, spans of more than three words that are tagged as Latin or another
     language are left out.
     """
-    text = without_tags(markup.replace("\r\n", "\n"), drop_foreign).replace("((", OPEN)
+    return transcription(markup.replace("\r\n", "\n"), drop_foreign).text
+
+
+def transcription(markup: str, drop_foreign: bool) -> Document:
+    folios: list[str] = []
+    text = without_tags(markup, drop_foreign, folios).replace("((", OPEN)
     for _ in range(2):  # one deletion may hold another
         text = DELETION.sub("", text)
     text = replaced(text, {"))": CLOSE} | ACCENTS)
     text = replaced(ILLEGIBLE.sub("", HAND.sub("", text)), EDITORIAL)
     text = TILDE.sub("\u0303", replaced(text, LETTERS | {OPEN: "(", CLOSE: ")"}))
-    text = BROKEN_WORD.sub("", CALDERON.sub("¶", text))
-    lines = map(str.strip, re.sub("  +", " ", text).split("\n"))
-    return "\n".join(filter(None, lines))
+    text = BROKEN_AT_FOLIO.sub(JOIN, CALDERON.sub("¶", text))
+    return document(BROKEN_WORD.sub("", text), folios)
 
 
 def replaced(text: str, replacements: dict[str, str]) -> str:
@@ -65,7 +90,7 @@ def replaced(text: str, replacements: dict[str, str]) -> str:
     return text
 
 
-def without_tags(markup: str, drop_foreign: bool) -> str:
+def without_tags(markup: str, drop_foreign: bool, folios: list[str]) -> str:
     """Resolve the `{TAG. ...}` spans and the folio marks."""
     pieces: list[str] = []
     stack: list[tuple[str, bool, int]] = []  # each open tag, whether it is kept, where it starts
@@ -77,7 +102,9 @@ def without_tags(markup: str, drop_foreign: bool) -> str:
         sign, name = token[0][0], token[1] or ""
         if sign == "[" or (name == "CB" and stack and stack[-1][0] in FURNITURE):
             stack = []  # a brace left open must not swallow the pages after it
-        if sign == "{":
+        if sign == "[":
+            pieces.append(page_mark(folios, token[3].strip()))
+        elif sign == "{":
             is_aside = name in ASIDES or token[2] == ":"  # a colon opens the editor's own words
             stack.append((name, not is_aside and (not stack or stack[-1][1]), len(pieces)))
         elif sign == "}" and stack:

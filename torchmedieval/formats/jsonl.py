@@ -4,7 +4,6 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,19 +15,24 @@ from torchmedieval.errors import InputError
 from torchmedieval.formats.columns import Columns, matches
 from torchmedieval.formats.records import Items, Parsed, assemble, assemble_strings
 from torchmedieval.formats.streams import LineBlock, line_offsets
-from torchmedieval.formats.text import damage_in, decode, decode_block, is_utf8
+from torchmedieval.formats.text import damage_in, from_utf8
 
 ARROW_TYPES = {str: pa.large_string(), int: pa.int64(), bool: pa.bool_()}
+OBJECT_START = re.compile(rb'\s*\{[ \t]*"')
+WHOLE_LINE = re.compile(rb'^\{".*\}\r?$', re.MULTILINE)
+DOCUMENT = rb'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n\s*")'
 HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # as where an emoji was cut in two
 
 
+def is_jsonl(head: bytes) -> bool:
+    """Whether the first line opens an object or, should that one be broken, most lines are one."""
+    if OBJECT_START.match(head):
+        return True
+    return b'\n{"' in head and 2 * len(WHOLE_LINE.findall(head)) >= head.count(b"\n")
+
+
 def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:
-    legacy = False
     for block in blocks:
-        if block.first_line == 1:
-            legacy = not is_utf8(block.data[: 1 << 18])
-        if legacy:
-            block = replace(block, data=decode_block(block).encode(errors="surrogateescape"))
         if block.first_line == 1:
             columns = check_columns(block, columns)
         yield from parse_block(block, columns).items()
@@ -37,7 +41,7 @@ def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:
 def read_document(data: bytes, name: str, columns: Columns) -> Items:
     """A JSON array of records, or one record over several lines. Places count records."""
     try:
-        document = orjson.loads(decode(data))
+        document = orjson.loads(from_utf8(data))
     except orjson.JSONDecodeError as error:
         raise InputError(f"{name}:{error.lineno}: not valid JSON ({error.msg})") from error
     except InputError as error:
@@ -60,12 +64,12 @@ def checked(values: Iterable[Any], columns: Columns, name: str) -> Columns:
     found: dict[str, None] = {}
     for value in values:
         if isinstance(value, dict):
-            present |= {s for s in (*columns.required(), *columns.numbers) if locate(value, s)}
-            if present.issuperset(columns.fitted(present.__contains__).required()):
-                break
+            present |= {s for s in (*columns.sought(), "answer") if locate(value, s)}
             for key, inner in value.items():
                 nested = isinstance(inner, dict)
                 found |= dict.fromkeys([f"{key}.{k}" for k in inner] if nested else [key])
+            if present.issuperset(columns.fitted(present.__contains__).required()):
+                break
     return columns.checked(present.__contains__, list(found), name) if present or found else columns
 
 
@@ -91,6 +95,8 @@ def parse_regular(data: bytes, columns: Columns) -> tuple[dict[str, pa.Array], n
     try:
         example = orjson.loads(memoryview(data)[starts[0] : ends[0]])
         paths = {s: locate(example, s) or s.split(".") for s in columns.sources().values()}
+        if any(key.isdecimal() for path in paths.values() for key in path[1:]):
+            return None  # Arrow's schemas cannot pick an item of a list
         types = {s: arrow_type(example, path, s, columns) for s, path in paths.items()}
         schema = pa.unify_schemas([pa.schema([nest(paths[s], types[s])]) for s in paths])
         table = pyarrow.json.read_json(
@@ -157,7 +163,7 @@ def from_values(
         try:
             if not isinstance(value, dict):
                 raise value if isinstance(value, InputError) else InputError("not a JSON object")
-            row = [cell(value, s, s in required, s == columns.text) for s in cells]
+            row = [cell(value, s, s in required, columns) for s in cells]
         except InputError as error:
             problems[index] = str(error)
             continue
@@ -167,12 +173,12 @@ def from_values(
     return assemble_strings(cells, columns, rows, name, first, problems)
 
 
-def cell(record: dict[str, Any], source: str, required: bool, is_text: bool) -> str:
+def cell(record: dict[str, Any], source: str, required: bool, columns: Columns) -> str:
     if source in record:
         value = record[source]
     elif path := locate(record, source):
         value = follow(record, path)
-    elif required:
+    elif required and not (source == columns.label and columns.label_lists):
         raise InputError(f"no {source!r} in this record")
     else:
         return ""
@@ -182,17 +188,19 @@ def cell(record: dict[str, Any], source: str, required: bool, is_text: bool) -> 
         if damage_in(value) and damage_in(value := HALF_A_CHARACTER.sub("\ufffd", value)):
             raise InputError(f"{source!r} is not UTF-8")
         return value
-    if is_text:
+    if source == columns.text:
         raise InputError(f"{source!r} is not a string")
-    if isinstance(value, list | dict):
+    if isinstance(value, list | dict) and source != columns.label:
         if required:
             raise InputError(f"{source!r} holds several values, not one")
         return ""
-    return json.dumps(value)
+    return json.dumps(value, default=str)
 
 
 def locate(record: Any, source: str) -> list[str] | None:
     """The keys that lead to a column. A key with a dot in it comes before a nested one."""
+    if isinstance(record, list):
+        record = {str(index): item for index, item in enumerate(record)}
     if not isinstance(record, dict):
         return None
     if source in record:
@@ -206,5 +214,5 @@ def locate(record: Any, source: str) -> list[str] | None:
 
 def follow(record: Any, path: Sequence[str]) -> Any:
     for key in path:
-        record = record[key]
+        record = record[int(key) if isinstance(record, list) else key]
     return record

@@ -1,5 +1,6 @@
 """Plain text with one record a line: bare, behind a label, or in fastText's form."""
 
+import json
 import re
 from collections.abc import Iterator
 
@@ -12,7 +13,17 @@ HOW_TO_LABEL = (
     "plain text takes its labels from a folder per class, from __label__NAME on each line, "
     "or from a position in the line"
 )
+LABEL_WORD = re.compile(rb"__label__[^\s.,;:]")
 FASTTEXT_LABEL = re.compile(r"__label__(?<!\S__label__)(\S*)")
+
+
+def is_fasttext(head: bytes) -> bool:
+    """Whether most lines have a label at one end. Prose that mentions `__label__` does not."""
+    if b"__label__" not in head:
+        return False
+    rows = [words for line in head.split(b"\n") if (words := line.split())]
+    labelled = sum(any(map(LABEL_WORD.match, (words[0], words[-1]))) for words in rows)
+    return 2 * labelled > len(rows) or (2 * labelled == len(rows) and bool(LABEL_WORD.match(head)))
 
 
 def read(blocks: Iterator[LineBlock], columns: Columns, fasttext: bool = False) -> Items:
@@ -23,25 +34,29 @@ def read(blocks: Iterator[LineBlock], columns: Columns, fasttext: bool = False) 
     else:
         names = [columns.text] if last is None else [str(n + 1) for n in range(last + 1)]
     for block in blocks:
-        if columns.label and columns.label not in names:
-            raise MissingColumn(block.name, columns.label, hint=HOW_TO_LABEL)
-        columns.checked(names.__contains__, names, block.name)
+        columns = with_columns(columns, names, block.name)
         text = decode_block(block)
         damaged = damage_in(text)
+        keeps_blank = len(names) == 1 and not columns.label  # as an empty text
         rows, kept, problems = [], [], {}
         for index, line in enumerate(text.removesuffix("\n").split("\n")):
             if damaged and (damage := damage_in(line)):
                 problems[index] = damage
-            elif len(names) == 1 or line.strip():  # a bare blank line is an empty text
-                cells = split_fasttext(line) if fasttext else split_words(line, len(names))
-                if len(cells) > len(names):
-                    problems[index] = f"{len(cells) - 1} labels, and a text can have only one"
-                else:
-                    rows.append(index)
-                    kept.append(cells)
+            elif keeps_blank or line.strip():
+                rows.append(index)
+                kept.append(split_fasttext(line) if fasttext else split_words(line, len(names)))
         by_name = {name: [cells[i] for cells in kept] for i, name in enumerate(names)}
         parsed = assemble_strings(by_name, columns, rows, block.name, block.first_line, problems)
         yield from parsed.items()
+
+
+def with_columns(columns: Columns, names: list[str], where: str) -> Columns:
+    """`columns.checked`, for a file that is no table and has only these `names`."""
+    try:
+        return columns.checked(names.__contains__, names, where)
+    except MissingColumn as missing:
+        hint = HOW_TO_LABEL if missing.column == columns.label else "it is not a table"
+        raise MissingColumn(where, missing.column, hint=hint) from None
 
 
 def split_words(line: str, count: int) -> list[str]:
@@ -50,6 +65,7 @@ def split_words(line: str, count: int) -> list[str]:
 
 
 def split_fasttext(line: str) -> list[str]:
-    """A line's labels, wherever they stand, and then its text."""
+    """A line's labels, wherever they stand, as one cell; and then its text."""
     pieces = FASTTEXT_LABEL.split(line)
-    return [*dict.fromkeys(pieces[1::2] or [""]), "".join(pieces[::2]).strip()]
+    labels = list(dict.fromkeys(pieces[1::2]))
+    return [json.dumps(labels) if labels[1:] else "".join(labels), "".join(pieces[::2]).strip()]

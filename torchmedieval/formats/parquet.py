@@ -1,16 +1,21 @@
 """Parquet, in batches, reading only the columns that are wanted."""
 
-from collections.abc import Iterator
-from typing import IO
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.errors import InputError
+from torchmedieval.formats import jsonl
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.formats.columns import Columns, matches
 from torchmedieval.formats.records import Items, Parsed, assemble
 from torchmedieval.formats.streams import BLOCK_BYTES, MAX_RECORD_BYTES
+
+INDEX = re.compile(r"\.\d+(?:\.|$)")
 
 
 def read(file: IO[bytes], name: str, columns: Columns) -> Items:
@@ -18,11 +23,11 @@ def read(file: IO[bytes], name: str, columns: Columns) -> Items:
 
     row = 1
     try:
-        shard = pyarrow.parquet.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False)
+        shard = pyarrow.parquet.ParquetFile(
+            file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True
+        )
         columns = check_columns(shard.schema_arrow, columns, name)
-        known = list(leaf_names(list(shard.schema_arrow)))
-        wanted = [leaf for s in set(columns.sources().values()) for leaf in matches(s, known)]
-        for batch in batches(shard, wanted):
+        for batch in batches(shard, wanted_leaves(shard.schema_arrow, columns)):
             yield from parse_batch(batch, columns, name, row).items()
             row += len(batch)
     except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
@@ -41,7 +46,24 @@ def batches(shard: "pa.parquet.ParquetFile", names: list[str] | None) -> Iterato
 
 def check_columns(schema: pa.Schema, columns: Columns, name: str) -> Columns:
     found = list(leaf_names(list(schema)))
-    return columns.checked(lambda source: bool(matches(source, found)), found, name)
+    return columns.checked(lambda source: bool(leaf_of(source, found)), found, name)
+
+
+def wanted_leaves(schema: pa.Schema, columns: Columns) -> list[str]:
+    """The stored columns that must be read."""
+    known = list(leaf_names(list(schema)))
+    found = (leaf_of(source, known) for source in columns.sources().values())
+    return list(dict.fromkeys(leaf for leaf, _ in filter(None, found)))
+
+
+def leaf_of(source: str, leaves: list[str]) -> tuple[str, str] | None:
+    """The stored column that holds `source`, and the rest of a path that goes on into a list."""
+    if same := matches(source, leaves):
+        return same[0], ""
+    index = INDEX.search(source)
+    if index and (same := matches(source[: index.start()], leaves)):
+        return same[0], source[index.start() :]
+    return None
 
 
 def leaf_names(fields: list[pa.Field]) -> Iterator[str]:
@@ -57,23 +79,64 @@ def parse_batch(batch: pa.RecordBatch, columns: Columns, name: str, first_row: i
     cells: dict[str, pa.Array] = {}
     problems: dict[int, str] = {}
     for source in columns.sources().values():
-        for leaf in matches(source, table.column_names)[:1]:
-            values = table.column(table.column_names.index(leaf)).chunk(0)
-            if pa.types.is_dictionary(values.type):
-                values = values.dictionary_decode()
-            is_text = source == columns.text
-            if is_string(values.type):
-                cells[source] = valid_strings(values, source, problems)
-            elif pa.types.is_null(values.type) or not (is_text or pa.types.is_nested(values.type)):
-                cells[source] = values if source in columns.always_numbers else as_strings(values)
-            elif source in columns.required():
-                wanted = "text" if is_text else "one value a row"
-                raise InputError(f"{name}: column {source!r} holds {values.type}, not {wanted}")
+        if not (found := leaf_of(source, table.column_names)):
+            continue
+        leaf, inside = found
+        values = table.column(table.column_names.index(leaf)).chunk(0)
+        if pa.types.is_dictionary(values.type):
+            values = values.dictionary_decode()
+        is_text, is_nested = source == columns.text, pa.types.is_nested(values.type)
+        names = class_names(batch.schema, leaf) if source not in columns.always_numbers else []
+        if inside or names or (is_nested and source == columns.label):
+            rows = (named(value, names) for value in values.to_pylist())
+            cells[source] = from_strings(picked(rows, inside, source, columns, problems))
+        elif is_string(values.type):
+            cells[source] = valid_strings(values, source, problems)
+        elif pa.types.is_null(values.type) or not (is_text or is_nested):
+            cells[source] = values if source in columns.always_numbers else as_strings(values)
+        elif source in columns.required():
+            wanted = "text" if is_text else "one value a row"
+            raise InputError(f"{name}: column {source!r} holds {values.type}, not {wanted}")
     if columns.text and cells[columns.text].nbytes > MAX_RECORD_BYTES:
         for row, text in enumerate(cells[columns.text]):
             if text.is_valid and text.as_buffer().size > MAX_RECORD_BYTES:
                 problems[row] = f"the text is over the limit of {MAX_RECORD_BYTES >> 20} MB"
     return assemble(cells, columns, np.arange(len(batch)), name, first_row, problems)
+
+
+def class_names(schema: pa.Schema, leaf: str) -> list[str]:
+    """The names that Hugging Face's `datasets` stores for a column of class numbers."""
+    try:
+        feature = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        for key in [leaf] if leaf in feature else leaf.split("."):
+            feature = feature[key]
+        feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+        return [str(name) for name in feature["names"]] if feature["_type"] == "ClassLabel" else []
+    except (AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        return []
+
+
+def named(value: Any, names: list[str]) -> Any:
+    """A class number, or a list of them, by name. -1 marks a row whose label is withheld."""
+    if names and isinstance(value, list):
+        return [named(number, names) for number in value]
+    if names and isinstance(value, int):
+        return names[value] if 0 <= value < len(names) else None
+    return value
+
+
+def picked(
+    values: Iterable[Any], inside: str, source: str, columns: Columns, problems: dict[int, str]
+) -> Iterator[str]:
+    """Each value's cell at the path `inside`, as it would be read from JSON."""
+    for row, value in enumerate(values):
+        path = jsonl.locate({"": value}, inside)
+        record = {source: jsonl.follow({"": value}, path)} if path else {}
+        try:
+            yield jsonl.cell(record, source, source in columns.required(), columns)
+        except InputError as error:
+            problems[row] = str(error)
+            yield ""
 
 
 def is_string(kind: pa.DataType) -> bool:

@@ -1,19 +1,22 @@
 """`read_records`: read each file in turn, set aside what is bad, and merge the rest in batches."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import chain, groupby
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from torchmedieval.errors import InputError
-from torchmedieval.formats.arrays import string_scalar
-from torchmedieval.formats.columns import Columns, MissingColumn, name_key
-from torchmedieval.formats.dispatch import Item, WholeText, read_file
-from torchmedieval.formats.files import classes_of, find_files
+from torchmedieval.formats.arrays import from_numpy, from_strings, lists_of
+from torchmedieval.formats.columns import PLACE, Columns
+from torchmedieval.formats.dispatch import read_file
+from torchmedieval.formats.documents import Document
+from torchmedieval.formats.files import find_files
+from torchmedieval.formats.folders import placed
+from torchmedieval.formats.manuscripts import in_page_order, joined
 from torchmedieval.formats.records import assemble_strings
-from torchmedieval.formats.streams import BLOCK_BYTES, display_name
+from torchmedieval.formats.sources import Item
+from torchmedieval.formats.streams import BLOCK_BYTES
 
 SetAside = Callable[[InputError], None] | None
 
@@ -30,71 +33,44 @@ def read_records(
     """
     columns.sources()  # columns that contradict each other are no fault of any one file
     files = find_files([paths] if isinstance(paths, str) else paths)
-    classes = classes_of(files, by_name=columns.lines)
+    if columns.join_pages:
+        files = in_page_order(files) or files
     alone = len(files) == 1 and not files[0].below
-    per_file = (
-        good_records(read_labelled(file.path, columns, display_name(label)), set_aside, alone)
-        for file, label in zip(files, classes, strict=True)
-    )
-    return batches(chain.from_iterable(per_file), columns)
+    per_file = (to_its_end(read_file(f.path, own), alone) for f, own in placed(files, columns))
+    items = joined(chain.from_iterable(per_file), columns.join_pages)
+    return batches(good_records(items, set_aside), columns)
 
 
-def read_labelled(path: str, columns: Columns, label: str) -> Iterator[Item]:
-    """A file's records. It takes its folder's `label` if it holds nothing that could be one."""
-    try:
-        yield from read_file(path, columns)
-    except MissingColumn as missing:
-        wanted = columns.sources().values()
-        others = missing.found and set(map(name_key, missing.found)) - set(map(name_key, wanted))
-        if missing.column != columns.label or others or not label.strip() or path == "-":
-            raise
-        for item in read_file(path, replace(columns, label=None)):
-            if isinstance(item, WholeText):
-                item = item._replace(label=label)
-            elif isinstance(item, pa.Table):
-                item = with_label(item, label, columns.lines)
-            yield item
-
-
-def with_label(table: pa.Table, label: str, drop_blank: bool) -> pa.Table:
-    has_text = "text" in table.column_names
-    if has_text and drop_blank:
-        table = table.filter(
-            pc.not_equal(pc.utf8_trim_whitespace(table["text"]), string_scalar(""))
-        )
-    labels = pa.repeat(string_scalar(label).cast(pa.string()), len(table))
-    return table.add_column(1 + has_text, "label", labels)
-
-
-def good_records(
-    items: Iterator[Item], set_aside: SetAside, alone: bool
-) -> Iterator[pa.Table | WholeText]:
+def to_its_end(items: Iterator[Item], alone: bool) -> Iterator[Item]:
+    """A file's items, and last the error that ends it, if one does."""
     started = False
-    while True:
-        try:
-            item = next(items)
-        except StopIteration:
-            return
-        except InputError as error:  # the file ends here, where a bad row is only handed over
-            if alone and not started:
-                raise
-            item = error
+    try:
+        for item in items:
+            started = started or (not isinstance(item, InputError) and len(item) > 0)
+            yield item
+    except InputError as error:
+        if alone and not started:
+            raise
+        yield error
+
+
+def good_records(items: Iterator[Item], set_aside: SetAside) -> Iterator[pa.Table | Document]:
+    for item in items:
         if isinstance(item, InputError):
             if set_aside is None:
                 raise item
             set_aside(item)
         elif len(item):
-            started = True
             yield item
 
 
-def batches(pieces: Iterable[pa.Table | WholeText], columns: Columns) -> Iterator[pa.Table]:
+def batches(pieces: Iterable[pa.Table | Document], columns: Columns) -> Iterator[pa.Table]:
     """Merge small pieces until they fill a block, keeping their order."""
-    pending: list[pa.Table | WholeText] = []
+    pending: list[pa.Table | Document] = []
     size, names = 0, list[str]()
-    with_text = list(columns.sources())
+    with_text = table_of([], columns).column_names
     for piece in pieces:
-        if isinstance(piece, WholeText):
+        if isinstance(piece, Document):
             more, piece_names = len(piece.id) + len(piece.text), with_text
         else:
             more, piece_names = piece.nbytes, piece.column_names
@@ -110,13 +86,29 @@ def batches(pieces: Iterable[pa.Table | WholeText], columns: Columns) -> Iterato
         yield merged(pending, columns)
 
 
-def merged(pieces: list[pa.Table | WholeText], columns: Columns) -> pa.Table:
+def merged(pieces: list[pa.Table | Document], columns: Columns) -> pa.Table:
     tables: list[pa.Table] = []
     for kind, run in groupby(pieces, type):
-        if kind is not WholeText:
-            tables += run
-            continue
-        ids, texts, labels = map(list, zip(*run, strict=True))
-        cells = {columns.label or "": labels, columns.id: ids, columns.text: texts}
-        tables.append(assemble_strings(cells, columns, list(range(len(ids))), "").records)
+        alike = list(run)
+        tables += [table_of(alike, columns)] if kind is Document else alike
     return pa.concat_tables(tables).combine_chunks()
+
+
+def table_of(documents: list[Document], columns: Columns) -> pa.Table:
+    given = [dict(document.cells) for document in documents]
+    cells = {s: [row.get(s, "") for row in given] for s in set().union(*given)}
+    cells |= {columns.id: [d.id for d in documents], columns.text: [d.text for d in documents]}
+    parsed = assemble_strings(cells, columns, list(range(len(documents))), "")
+    for row, error in parsed.bad.items():  # the name of its folder is no label
+        raise InputError(f"{documents[row].id}: {str(error).partition(': ')[2]}")
+    table = parsed.records
+    if columns.places:
+        table = table.set_column(table.column_names.index(PLACE), PLACE, table["id"])
+    if columns.page_starts:
+        pages = [page for document in documents for page in document.pages]
+        starts = from_numpy(np.array([start for start, _ in pages], np.int64))
+        names = from_strings(name for _, name in pages).cast(pa.string())
+        flat = pa.StructArray.from_arrays([starts, names], ["start", "name"])
+        lists = lists_of(flat, (len(document.pages) for document in documents))
+        table = table.set_column(table.num_columns - 1, "pages", lists)
+    return table

@@ -11,12 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from torchmedieval.errors import InputError
-from torchmedieval.formats.arrays import from_numpy, from_strings, string_scalar, to_numpy
-from torchmedieval.formats.columns import Columns, quoted
+from torchmedieval.formats.arrays import from_numpy, from_strings, lists_of, string_scalar, to_numpy
+from torchmedieval.formats.columns import ANSWER, PLACE, Columns, quoted
+from torchmedieval.formats.label_cells import label_columns
 
 # What a reader yields: good records, and an error in place of each bad row.
 Items = Iterator[pa.Table | InputError]
 
+PAGE = pa.struct([("start", pa.int64()), ("name", pa.string())])
 NUMBER = re.compile(r"[+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][+-]?\d+)?")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
 
@@ -49,8 +51,8 @@ def assemble(
     reader has left out. `marks` is the file's decimal mark, and then its thousands mark if known.
     """
     problems = dict(problems or {})
-    blank = string_scalar("")
-    batch = {}
+    blank, given = string_scalar(""), dict(columns.given)
+    batch, rejected = {}, list[int]()
     for output, source in columns.sources().items():
         values = cells.get(source, pa.nulls(len(rows)))
         if output in columns.always_numbers:
@@ -66,22 +68,44 @@ def assemble(
         trimmed = pc.utf8_trim_whitespace(values)
         values = trimmed if output != "label" else values
         values = pc.if_else(pc.equal(trimmed, blank), pa.nulls(1, values.type)[0], values)
-        if output == "id" and values.null_count:
-            lines = from_numpy(rows + first).cast(pa.large_string())
-            places = pc.binary_join_element_wise(string_scalar(name), lines, string_scalar(":"))
-            values = pc.coalesce(values, places)
+        if given.get(source):
+            values = pc.coalesce(values, string_scalar(given[source]))
+        if output == ANSWER:
+            rejected = rows[rejections(values)].tolist()
         elif output == "label" and columns.label:
-            for i in np.flatnonzero(to_numpy(values.is_null(), np.uint8)):
-                problems.setdefault(int(rows[i]), "no label")
-        elif output in columns.fields:
-            values = pc.coalesce(values, blank)
-        batch[output] = values.cast(pa.string())
+            labels, faults = label_columns(values, columns.label_lists)
+            batch |= labels
+            problems = {int(rows[i]): fault for i, fault in faults.items()} | problems
+        else:
+            if output == "id" and values.null_count:
+                values = pc.coalesce(values, places(name, rows + first))
+            elif output in columns.fields:
+                values = pc.coalesce(values, blank)
+            batch[output] = values.cast(pa.string())
+    if columns.places:
+        batch[PLACE] = places(name, rows + first).cast(pa.string())
+    if columns.page_starts:
+        batch["pages"] = lists_of(pa.nulls(0, PAGE), [0] * len(rows))
     records = pa.Table.from_arrays(list(batch.values()), list(batch))
-    if problems:
-        good = np.flatnonzero(~np.isin(rows, list(problems)))
+    if problems or rejected:
+        good = np.flatnonzero(~np.isin(rows, [*problems, *rejected]))
         records, rows = records.take(from_numpy(good)), rows[good]
-    bad = {i: InputError(f"{name}:{first + i}: {problems[i]}") for i in sorted(problems)}
-    return Parsed(records, rows, bad)
+    lines = sorted(problems.keys() - set(rejected))
+    return Parsed(
+        records, rows, {i: InputError(f"{name}:{first + i}: {problems[i]}") for i in lines}
+    )
+
+
+def places(name: str, lines: np.ndarray) -> pa.Array:
+    numbers = from_numpy(lines).cast(pa.large_string())
+    return pc.binary_join_element_wise(string_scalar(name), numbers, string_scalar(":"))
+
+
+def rejections(answers: pa.Array) -> np.ndarray:
+    """Which rows an annotator did not accept, if the answers are Prodigy's three."""
+    if not set(answers.unique().to_pylist()) <= {"accept", "reject", "ignore", None}:
+        return np.zeros(len(answers), bool)
+    return to_numpy(pc.is_in(answers, from_strings(["reject", "ignore"])), np.uint8).astype(bool)
 
 
 def assemble_strings(

@@ -3,18 +3,17 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
 from torchmedieval.errors import InputError
+from torchmedieval.formats.archives import ZIP_ERRORS, media_type
 from torchmedieval.formats.columns import Columns, MissingColumn, matches
 from torchmedieval.formats.records import Items
 from torchmedieval.formats.streams import MAX_RECORD_BYTES
 from torchmedieval.formats.tables import HEADER_WITHIN, Row, Stored, find_header, read_rows
 
-ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError)
 MAX_CELLS = 100_000_000  # calamine holds a sheet as one rectangle, empty cells included
 FILLED_CELL = re.compile(rb'c r="([A-Z]{1,3})(\d{1,10})"[^<>]*(?<!/)>')
 
@@ -25,6 +24,8 @@ def read(data: bytes, name: str, columns: Columns) -> Items:
     try:
         if data.startswith(b"PK"):
             check_archive(data, name)
+        elif name.lower().endswith((".doc", ".docx")):
+            raise InputError(f"{name}: an old or encrypted Word file; save it as docx")
         book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {
             sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False)
@@ -68,10 +69,10 @@ def check_archive(data: bytes, name: str) -> None:
     """Refuse what is no workbook, or would take all memory to open."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         parts = archive.namelist()
-        is_ods = "mimetype" in parts and b"spreadsheet" in archive.open("mimetype").read(100)
+        is_ods = b"spreadsheet" in media_type(archive)
         if not is_ods and not any(part.startswith("xl/") for part in parts):
             raise InputError(
-                f"{name}: a zip archive, Word file or e-book; unpack it, or save it as plain text"
+                f"{name}: a zip archive, and no workbook, Word file or e-book; unpack it"
             )
         if sum(part.file_size for part in archive.infolist()) > 2 * MAX_RECORD_BYTES:
             raise InputError(f"{name}: unpacks to over {MAX_RECORD_BYTES >> 19} MB; save it as CSV")

@@ -1,5 +1,6 @@
 """Rows of cells, from CSV or a spreadsheet: find the header, then turn rows into records."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ def find_header(rows: Sequence[Row], columns: Columns) -> TableHeader:
         line, first = next(((line, cells) for line, cells in readable if any(cells)), (0, []))
         has_header = len(first) > 1 and {"text", "label"} & {name_key(c[:50]) for c in first}
         return TableHeader(line if has_header else 0, names, len({*names} & {*columns.required()}))
-    wanted = {name_key(name) for name in (*columns.required(), *columns.numbers)}
+    wanted = {name_key(name) for name in columns.sought()}
     candidates, widest_above = [TableHeader(0, [], -1)], 0
     for line, cells in readable:
         names = [cell.strip()[:200] for cell in cells]
@@ -73,12 +74,19 @@ def read_rows(
     needed = max((indices[source] + 1 for source in columns.required()), default=0)
     for lines, kept, problems in sorted_rows(rows, header, needed):
         cells = {source: [row[index] for row in kept] for source, index in indices.items()}
+        if columns.label in cells and "Comments" in names:  # doccano joins its labels with #
+            cells[columns.label] = list(map(doccano_labels, cells[columns.label]))
         for source in columns.always_numbers:  # with an exponent, 1.234 is not ambiguous
             cells[source] = [f"{float(c):.17e}" if type(c) is Stored else c for c in cells[source]]
         shown = decimal_marks(cell for s in columns.always_numbers for cell in set(cells[s]))
         if len(shown) == 1:
             marks = ",." if "," in shown else ".,"
         yield from assemble_strings(cells, columns, lines, name, 0, problems, marks).items()
+
+
+def doccano_labels(cell: str) -> str:
+    names = cell.split("#")
+    return json.dumps(names) if len(names) > 1 and all(names) else cell
 
 
 def sorted_rows(

@@ -1,62 +1,87 @@
-"""Bytes to text: UTF-16 where the first bytes say so, else UTF-8, else Windows-1252."""
+"""Bytes to text. chardet tells the encoding."""
 
 import codecs
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from torchmedieval.errors import InputError
 from torchmedieval.formats.streams import CutShort, LineBlock
 
-STRAY_BYTE = re.compile("[\udc80-\udcff]")
-# In Windows-1252 these are signs such as ‡ and ¢, not letters; and no word has six accents running.
-OTHER_CODE_PAGE = re.compile(rb"[a-z][\x82\x87\x8e\xa1\xa2\xa4][a-z]|[\xe0-\xff]{6}")
-ACCENTED_LETTER = re.compile(rb"[a-z][\xe0-\xff]")
+# One code page for each script. A second Latin one, such as Windows-1250, turns a short text's
+# "señor" into "seńor"; Mac Roman cost 1 of 442 Spanish passages in Windows-1252, and DOS 8.
+ENCODINGS = """utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be
+    cp1252 iso8859-1 mac-roman cp1251 cp1253 cp1255 cp1256 cp874
+    gb18030 big5hkscs cp932 euc_jis_2004 cp949"""
+DECLARATION = re.compile(rb"""(?is)\s*<.{0,1000}?(?:encoding|charset)=["']?+(?!utf)""")
+
+
+def encoding_of(data: bytes) -> str:
+    import chardet
+
+    guess = chardet.detect(
+        data,
+        include_encodings=None if DECLARATION.match(data) else ENCODINGS.split(),
+        max_bytes=len(data) + 1,  # the first accent may come late
+        prefer_superset=True,
+    )
+    encoding = codecs.lookup(guess["encoding"] or "utf-8").name.removesuffix("-sig")
+    return encoding if encoding.startswith("utf") or not is_damaged_utf8(data) else "utf-8"
+
+
+def is_damaged_utf8(data: bytes) -> bool:
+    """One stray byte rules UTF-8 out for chardet. It must be refused, and not garble the rest."""
+    readable = data.decode(errors="ignore")
+    stray = len(data) - len(readable.encode())
+    return 0 < stray <= len(readable) - len(readable.encode("ascii", "ignore"))
+
+
+def in_utf8(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
+    """A file in UTF-8. A byte that does not fit its encoding stays, for its line to be refused."""
+    chunks = iter(chunks)
+    for chunk in chunks:
+        if chunk.isascii() and b"\0" not in chunk:
+            yield chunk  # the same in every encoding that the rest could have
+            continue
+        encoding, rest = encoding_of(chunk), chain([chunk], chunks)
+        if encoding == "utf-8":
+            yield from rest
+            return
+        try:
+            errors = "strict" if encoding.startswith("utf") else "surrogateescape"
+            for text in codecs.iterdecode(rest, encoding, errors):
+                yield text.encode(errors="surrogateescape")
+        except UnicodeError as error:
+            cause = f"starts as {encoding.upper()}, but is cut short or damaged"
+            raise CutShort(name, cause) from error
 
 
 def decode(data: bytes) -> str:
     """A file's text, with no byte-order mark and `\\n` for line ends."""
-    if encoding := wide_encoding(data):
-        try:
-            data = data.decode(encoding).encode()
-        except UnicodeError as error:
-            raise InputError(not_valid(encoding)) from error
-    text, damaged = decode_narrow(data.removeprefix(codecs.BOM_UTF8))
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if damaged and (stray := STRAY_BYTE.search(text)):
-        line = text.count("\n", 0, stray.start()) + 1
-        raise InputError(f"line {line}: {damage_in(stray[0])}")
-    return text
+    try:
+        return from_utf8(b"".join(in_utf8([data], "")))
+    except CutShort as error:
+        raise InputError(error.cause) from error
+
+
+def from_utf8(data: bytes) -> str:
+    """As `decode`, for a file that `in_utf8` has read."""
+    data = data.removeprefix(codecs.BOM_UTF8)
+    if b"\r" in data:
+        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    try:
+        return data.decode()
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"line {line}: {misfit(data[error.start])}") from None
 
 
 def decode_block(block: LineBlock) -> str:
-    """As `decode`, but stray bytes stay, as surrogates, so that only their rows are refused."""
-    try:
-        text, _ = decode_narrow(block.data)
-    except InputError as error:
-        raise InputError(f"{block.name}:{block.first_line}: {error}") from error
-    # A lone \r in a file of \n lines must not make a row; a second BOM is where files were joined.
-    return text.replace("\r\n", "\n").replace("\r", " ").replace("\n\ufeff", "\n")
-
-
-def decode_narrow(data: bytes) -> tuple[str, bool]:
-    """The text, and whether it may hold stray bytes."""
-    try:
-        return data.decode(), False
-    except UnicodeDecodeError:
-        if is_utf8(data):
-            return data.decode(errors="surrogateescape"), True
-    sample = data[: 1 << 18]
-    if len(OTHER_CODE_PAGE.findall(sample)) > len(ACCENTED_LETTER.findall(sample)):
-        raise InputError("not in UTF-8, UTF-16 or Windows-1252; save it as UTF-8")
-    return data.decode("cp1252", "surrogateescape"), True
-
-
-def is_utf8(data: bytes) -> bool:
-    """Whether most of what is not ASCII reads as UTF-8: one stray byte must not garble the rest."""
-    readable = data.decode(errors="ignore")
-    stray = len(data) - len(readable.encode())
-    return len(readable) - len(readable.encode("ascii", "ignore")) >= stray
+    """Stray bytes stay, as surrogates, so that only their rows are refused."""
+    text = block.data.decode(errors="surrogateescape")
+    if "\r" in text:  # a lone one in a file of \n lines must not make a row
+        text = text.replace("\r\n", "\n").replace("\r", " ")
+    return text.replace("\n\ufeff", "\n")  # a second mark is where files were joined
 
 
 def damage_in(text: str) -> str | None:
@@ -64,30 +89,9 @@ def damage_in(text: str) -> str | None:
     try:
         text.encode()
     except UnicodeEncodeError as error:
-        byte = ord(text[error.start]) & 0xFF
-        return f"the byte {byte:#x} does not fit the file's encoding; save it as UTF-8"
+        return misfit(ord(text[error.start]) & 0xFF)
     return None
 
 
-def wide_encoding(head: bytes) -> str | None:
-    """The UTF-16 or UTF-32 of a file that starts so. Its lines cannot be cut as bytes."""
-    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if b"\0" in (start := head[:64]):  # without a mark, Latin letters show as every other byte
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if min(even, odd) == 0 and max(even, odd) > len(start) // 4:
-            return "utf-16-le" if odd else "utf-16-be"
-    return None
-
-
-def transcoded(chunks: Iterable[bytes], encoding: str, name: str) -> Iterator[bytes]:
-    try:
-        yield from (text.encode() for text in codecs.iterdecode(chunks, encoding))
-    except UnicodeError as error:
-        raise CutShort(name, not_valid(encoding)) from error
-
-
-def not_valid(encoding: str) -> str:
-    return f"starts as {encoding.upper()}, but is cut short or damaged"
+def misfit(byte: int) -> str:
+    return f"the byte {byte:#x} does not fit the file's encoding; save it as UTF-8"

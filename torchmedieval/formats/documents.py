@@ -1,0 +1,94 @@
+"""Running text, as the readers of editions give it: lines tidied, broken words joined, pages known.
+
+A reader writes two marks into its text. XML allows neither character, so no file can hold them.
+"""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from torchmedieval.formats.columns import Cells
+
+JOIN = "\x02"  # a word goes on after this, whatever white space stands around it
+PAGE_MARK = re.compile("\x01(\\d{0,9})\x01")
+GAP = " \n" + JOIN
+SOFT_HYPHEN = "\xad"
+HYPHENS = "-‐"  # which join a word only to a lower-case letter: Castilla-/León is two
+LINE_END_MARKS = "¬⸗⹀" + SOFT_HYPHEN  # which always do
+LETTER = "(?:[^\\W\\d_]|[\u0300-\u036f\u1dc0-\u1dff])"  # or the mark over one
+LOWER = "[a-zß-öø-ÿāăąćčēęěĩīłńňōœřśšũūůźżžſẽα-ωа-я]"
+BROKEN_WORDS = {
+    mark: re.compile(
+        rf"{mark}(?<={LETTER}{mark})[ \t]*+\n[ \t]*+(?={LOWER if mark in HYPHENS else LETTER})"
+    )
+    for mark in HYPHENS + LINE_END_MARKS
+}
+
+
+class Document(NamedTuple):
+    """A text that is one record."""
+
+    text: str
+    pages: tuple[tuple[int, str], ...] = ()  # where in the text each page starts, and its name
+    id: str = ""  # from a reader, only what tells it from the file's other texts
+    is_page: bool = False  # of a manuscript whose other pages are files of their own
+    cells: Cells = ()
+
+
+def page_mark(names: list[str], name: str | None) -> str:
+    """The mark for the start of a page, whose name joins `names`; without a name, of a column."""
+    if name is None:
+        return "\x01\x01"
+    names.append(name)
+    return f"\x01{len(names) - 1}\x01"
+
+
+def join_broken_words(text: str) -> str:
+    for mark, broken in BROKEN_WORDS.items():
+        if mark in text:
+            text = broken.sub("", text)
+    return text.replace(SOFT_HYPHEN, "")
+
+
+def tidy(text: str) -> str:
+    """Single spaces, no empty lines, and whole words."""
+    while "  " in text:
+        text = text.replace("  ", " ")
+    if JOIN in text:
+        *broken, last = text.split(JOIN)
+        ends = HYPHENS + LINE_END_MARKS + "="
+        text = "".join([piece.strip(GAP).rstrip(ends) for piece in broken]) + last.lstrip(GAP)
+    return join_broken_words("\n".join(filter(None, map(str.strip, text.split("\n")))))
+
+
+def document(marked: str, names: Sequence[str] = ()) -> Document:
+    """Tidy each page, and join it to the one before. A page without text is not listed."""
+    first, *rest = PAGE_MARK.split(marked)
+    pieces: list[str] = []
+    pages, length, gap, name = [], 0, "", None
+    for number, raw in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True):
+        if number and int(number) < len(names):
+            name = names[int(number)]
+        if not (body := tidy(raw)):
+            gap += raw
+            continue
+        if pieces:
+            gap += raw[: len(raw) - len(raw.lstrip(GAP))]
+            length -= len(pieces[-1])
+            pieces[-1] = ended(pieces[-1], gap, body)
+            length += len(pieces[-1])
+        if name is not None:
+            pages.append((length, name))
+        pieces.append(body)
+        gap, name = raw[len(raw.rstrip(GAP + SOFT_HYPHEN)) :], None
+        length += len(body)
+    return Document("".join(pieces), tuple(pages))
+
+
+def ended(page: str, gap: str, following: str) -> str:
+    """A page, with what separates it from the next: nothing, where a word runs on."""
+    if JOIN in gap or SOFT_HYPHEN in gap:
+        return page.rstrip(HYPHENS + LINE_END_MARKS + "=")
+    if "\n" not in join_broken_words(f"{page[-2:]}\n{following[0]}")[-2:]:
+        return page[:-1]
+    return page + ("\n" if "\n" in gap else " ")
