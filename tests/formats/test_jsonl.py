@@ -8,7 +8,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.formats import Columns, MissingColumn, jsonl
 from torchmedieval.formats.streams import LineBlock
 
-GOOD = '{"text": "el año", "label": "a"}\n'
+GOOD = '{"text": "el año será bueno", "label": "a"}\n'
 
 
 def test_nested_fields_and_ids_of_any_type(write, read):
@@ -53,7 +53,7 @@ def test_what_python_and_pandas_write(write, read):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
 def test_encodings(write, pairs, encoding):
-    assert pairs(write("a.jsonl", (GOOD * 2).encode(encoding))) == [("el año", "a")] * 2
+    assert pairs(write("a.jsonl", (GOOD * 2).encode(encoding))) == [("el año será bueno", "a")] * 2
 
 
 def test_a_missing_column_lists_nested_names(write, read):
@@ -64,7 +64,7 @@ def test_a_missing_column_lists_nested_names(write, read):
 @pytest.mark.parametrize("indent", [None, 2])
 def test_an_array_of_records(write, pairs, indent):
     content = json.dumps([json.loads(GOOD)] * 2, indent=indent)
-    assert pairs(write("a.json", content)) == [("el año", "a")] * 2
+    assert pairs(write("a.json", content)) == [("el año será bueno", "a")] * 2
     with pytest.raises(InputError, match="not valid JSON"):
         pairs(write("a.json", content[:-1]))
 

@@ -27,7 +27,7 @@ def sentences(text: str) -> list[str]:
 
 
 def from_tokens(paragraph: str, first_line: int, names: list[str]) -> str:
-    pieces, covered = [], 0
+    pieces, covered = list[str](), 0
     for number, line in enumerate(paragraph.split("\n"), first_line):
         if not line.strip() or line.startswith("#"):
             continue

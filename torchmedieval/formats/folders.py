@@ -87,7 +87,7 @@ def split_names(files: Sequence[File], refuse: bool) -> dict[Step, str]:
             leaves[folder].add(name)
             for folder, name in above:
                 folders[folder].add(name)
-    splits = {}
+    splits: dict[Step, str] = {}
     for are_files, contents in ((False, folders), (True, leaves)):
         for folder, names in contents.items():
             found, doubtful = splits_among(names, are_files)
@@ -148,7 +148,7 @@ def of_split(files: Sequence[File], splits: dict[Step, str], wanted: str | None)
     elif wanted in own:
         kept = {wanted}
     else:
-        kept = {"validation", "test"} & set(own) or {"train", None}
+        kept = set(own) - {"train", None} or {"train", None}
     return [file for file, split in zip(files, own, strict=True) if split in kept or not file.found]
 
 

@@ -15,7 +15,7 @@ def read(data: bytes) -> list[Document]:
     import pypdfium2 as pdfium
 
     names: list[str] = []
-    pieces, scanned, size = [], 0, 0
+    pieces, scanned, size = list[str](), 0, 0
     try:
         with closing(pdfium.PdfDocument(data)) as book:
             for number in range(len(book)):

@@ -170,7 +170,7 @@ def inflated(source: Rewound, compression: str, size: int) -> Iterator[bytes]:
     yield from filter(None, [b"".join(pieces)])
 
 
-def decompressor(compression: str) -> tuple[Callable[[], Any], type[Exception]]:
+def decompressor(compression: str) -> tuple[Callable[[], Any], Any]:
     """What makes a decompressor for one member, and the error that it raises."""
     if compression == "gzip":
         from isal import igzip_lib

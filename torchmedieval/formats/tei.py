@@ -110,7 +110,8 @@ class Reader:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         role, pieces = self.roles.get(tag), self.pieces
-        first, options = len(pieces), None
+        first = len(pieces)
+        options: list[Option] | None = None
         if role is None:
             if len(self.open) > MAX_DEPTH:
                 raise InputError(f"elements are nested over {MAX_DEPTH} deep")

@@ -36,7 +36,7 @@ def text_of(root: Element, edge: Callable[[Element], str | None]) -> str:
     """All the text in order. `edge` gives what stands around an element, or None to skip it."""
     from lxml import etree
 
-    pieces, edges = [], []
+    pieces, edges = list[str](), list[str]()
     walk = etree.iterwalk(root, events=("start", "end"))
     for event, element in walk:
         if event == "end":
