@@ -42,6 +42,7 @@ def document(body, prolog=""):
         ("villa<index><term>Urbanismo</term></index> nueva", "villa nueva"),
         ('<p>a <delSpan spanTo="#z"/>b</p><p><hi>c<anchor xml:id="z"/></hi> d</p>', "a\nd"),
         ("villa<gap><desc>roto</desc></gap>nueva<space/>es", "villa nueva es"),
+        ('vi<gap unit="chars" quantity="1"/>la', "vila"),
         ("a&#241;o &amp; pla&ccedil;a", "año & plaça"),
     ],
 )

@@ -1,11 +1,14 @@
 """Plain text, whole and by line, and the formats that are thin layers over it."""
 
+import re
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmedieval.errors import InputError
 from torchmedieval.formats import conllu, gutenberg
+from torchmedieval.formats.documents import squeezed
 from torchmedieval.formats.text import decode
 
 SPANISH = "El señor “dixo”: ¿qué cabeça?\nAsí será mañana.\n"
@@ -102,6 +105,16 @@ def test_prose_that_says_text_is_no_table(write, read):
 def test_markdown(write, read):
     content = "---\ntitle: Notes\n---\n# Uno\n<!-- no -->[dos](notas/a_(b).md) _tres_\n"
     assert read(write("a.md", content))[0]["text"] == "# Uno\ndos _tres_\n"
+
+
+def test_markdown_footnotes(write, read):
+    content = "uno[^a]: dos\n\n[^a]: nota\n\n    y más\ntres"
+    assert read(write("a.md", content))[0]["text"].split() == ["uno:", "dos", "tres"]
+
+
+@given(st.text("añ \n"))
+def test_white_space_is_squeezed_as_a_regular_expression_would(text):
+    assert squeezed(text) == re.sub(r"\s+", lambda run: "\n" if "\n" in run[0] else " ", text)
 
 
 def ebook(text):

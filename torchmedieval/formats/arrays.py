@@ -12,9 +12,9 @@ import numpy as np
 import pyarrow as pa
 
 
-def from_strings(values: Iterable[str]) -> pa.Array:
-    """Half of a surrogate pair becomes a question mark."""
-    data, encoded = io.BytesIO(), map(str.encode, values, repeat("utf-8"), repeat("replace"))
+def from_strings(values: Iterable[str], errors: str = "replace") -> pa.Array:
+    """Half of a surrogate pair becomes a question mark, unless `errors` is "strict"."""
+    data, encoded = io.BytesIO(), map(str.encode, values, repeat("utf-8"), repeat(errors))
     offsets = np.fromiter(chain([0], map(data.write, encoded)), np.int64).cumsum()
     return from_utf8(data.getvalue(), offsets)
 

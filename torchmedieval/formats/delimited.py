@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain, islice
 
@@ -11,7 +12,7 @@ from torchmedieval.formats.columns import Columns, position
 from torchmedieval.formats.records import Items
 from torchmedieval.formats.streams import MAX_RECORD_BYTES, LineBlock
 from torchmedieval.formats.tables import HEADER_WITHIN, Row, TableHeader, find_header, read_rows
-from torchmedieval.formats.text import damage_in, decode_block
+from torchmedieval.formats.text import decode_block, decode_lines
 
 SEPARATORS = "\t,;|"
 NO_SEPARATOR = "\x1f"  # for a table of one column, whose commas belong to the text
@@ -47,10 +48,10 @@ def cell_pattern(names: tuple[str, ...]) -> re.Pattern[str]:
 
 def read(blocks: Iterator[LineBlock], columns: Columns) -> Items:
     first = next(blocks)
-    text = decode_block(first)
-    separator, header, _ = find_layout(text, columns)
-    quoting = separator in ",;" or uses_quoting(text, separator, len(header.names))
-    lines = chain.from_iterable(map(split_lines, chain([text], map(decode_block, blocks))))
+    top = decode_block(replace(first, data=first.data[: 4 * SAMPLE_CHARACTERS]))
+    separator, header, _ = find_layout(top, columns)
+    quoting = separator in ",;" or uses_quoting(decode_block(first), separator, len(header.names))
+    lines = chain.from_iterable(map(decode_lines, chain([first], blocks)))
     rows = parse_rows(lines, separator, quoting, header.line)
     return read_rows(rows, header, columns, first.name, "," if separator == ";" else ".")
 
@@ -107,18 +108,18 @@ def parse_rows(lines: Iterable[str], separator: str, quoting: bool, skip: int = 
         skipinitialspace=separator in ",;",
         strict=True,
     )
+    line = skip + 1
     while True:
-        line = skip + reader.line_num + 1
         try:
-            cells = next(reader)
-        except StopIteration:
+            for cells in reader:
+                yield line, cells
+                line = skip + reader.line_num + 1
             return
         except csv.Error as error:
             last = skip + reader.line_num
             extent = f"; it takes in lines {line} to {last}" if last > line else ""
             yield line, explain(error) + extent
-        else:
-            yield line, damage_in("".join(cells)) or cells
+            line = last + 1
 
 
 def explain(error: csv.Error) -> str:

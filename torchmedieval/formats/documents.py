@@ -7,6 +7,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from torchmedieval.formats.columns import Cells
 
 JOIN = "\x02"  # a word goes on after this, whatever white space stands around it
@@ -15,6 +17,7 @@ GAP = " \n" + JOIN
 SOFT_HYPHEN = "\xad"
 HYPHENS = "-‐"  # which join a word only to a lower-case letter: Castilla-/León is two
 LINE_END_MARKS = "¬⸗⹀" + SOFT_HYPHEN  # which always do
+BREAKS = HYPHENS + LINE_END_MARKS + "="  # any of which may stand before a JOIN
 LETTER = "(?:[^\\W\\d_]|[\u0300-\u036f\u1dc0-\u1dff])"  # or the mark over one
 LOWER = "[a-zß-öø-ÿāăąćčēęěĩīłńňōœřśšũūůźżžſẽα-ωа-я]"
 BROKEN_WORDS = {
@@ -50,26 +53,35 @@ def join_broken_words(text: str) -> str:
     return text.replace(SOFT_HYPHEN, "")
 
 
-def tidy(text: str) -> str:
-    """Single spaces, no empty lines, and whole words."""
-    while "  " in text:
-        text = text.replace("  ", " ")
+def squeezed(text: str) -> str:
+    """Each run of spaces and line ends as one: a line end if it has one. In NumPy, for speed."""
+    codes = np.frombuffer(text.encode(errors="surrogatepass"), np.uint8)
+    is_space = (codes == ord(" ")) | (codes == ord("\n"))
+    is_extra = np.zeros_like(is_space)
+    np.logical_and(is_space[1:], is_space[:-1], out=is_extra[1:])
+    extra = np.flatnonzero(is_extra)
+    kept = codes[~is_extra]
+    line_ends = np.flatnonzero(codes[extra] == ord("\n"))
+    kept[extra[line_ends] - line_ends - 1] = ord("\n")  # where the first of its run now is
+    return str(kept.data, "utf-8", "surrogatepass")
+
+
+def with_whole_words(text: str) -> str:
     if JOIN in text:
         *broken, last = text.split(JOIN)
-        ends = HYPHENS + LINE_END_MARKS + "="
-        text = "".join([piece.strip(GAP).rstrip(ends) for piece in broken]) + last.lstrip(GAP)
-    return join_broken_words("\n".join(filter(None, map(str.strip, text.split("\n")))))
+        text = "".join([piece.strip(GAP).rstrip(BREAKS) for piece in broken]) + last.lstrip(GAP)
+    return join_broken_words(text.strip())
 
 
 def document(marked: str, names: Sequence[str] = ()) -> Document:
     """Tidy each page, and join it to the one before. A page without text is not listed."""
-    first, *rest = PAGE_MARK.split(marked)
+    first, *rest = PAGE_MARK.split(squeezed(marked))
     pieces: list[str] = []
     pages, length, gap, name = [], 0, "", None
     for number, raw in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True):
         if number and int(number) < len(names):
             name = names[int(number)]
-        if not (body := tidy(raw)):
+        if not (body := with_whole_words(raw)):
             gap += raw
             continue
         if pieces:
@@ -88,7 +100,8 @@ def document(marked: str, names: Sequence[str] = ()) -> Document:
 def ended(page: str, gap: str, following: str) -> str:
     """A page, with what separates it from the next: nothing, where a word runs on."""
     if JOIN in gap or SOFT_HYPHEN in gap:
-        return page.rstrip(HYPHENS + LINE_END_MARKS + "=")
-    if "\n" not in join_broken_words(f"{page[-2:]}\n{following[0]}")[-2:]:
+        return page.rstrip(BREAKS)
+    broken = BROKEN_WORDS.get(page[-1])
+    if broken and broken.search(f"{page[-2:]}\n{following[0]}"):
         return page[:-1]
     return page + ("\n" if "\n" in gap else " ")

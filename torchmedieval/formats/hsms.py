@@ -5,6 +5,7 @@ over the text, and none needs its brackets to balance: a slice of a file reads l
 """
 
 import re
+import string
 import unicodedata
 
 from torchmedieval.formats.documents import JOIN, Document, document, page_mark
@@ -33,21 +34,24 @@ ILLEGIBLE = re.compile(r"\?\?+")
 BROKEN_WORD = re.compile(r"-(?:[ ¶]*+\n\s*+|(?=[^\W\d_]))")
 BROKEN_AT_FOLIO = re.compile(r"-[ ¶]*+\n\s*+(?=\x01)")
 CALDERON = re.compile(r"%[23]?")
-OPEN, CLOSE = "\ufdd0", "\ufdd1"  # noncharacters, which hold the place of the text's own ( and )
+OPEN, CLOSE = "\x04", "\x05"  # which hold the place of the text's own ( and )
+# For bytes.translate: four signs are spaces, the text's own brackets return, and the rest go.
+SIGNS = bytes.maketrans(b"|\\\t\r" + (OPEN + CLOSE).encode(), b"    ()"), b"<>[]*+$()"
+ADDED = re.compile(r"\[(?:\.\.\.|%[23])\]")  # by the editor
 
-EDITORIAL = dict.fromkeys(["[...]", "[%2]", "[%3]", "@'", "@`", *"<>[]*+$()"], "") | dict.fromkeys(
-    "|\\\t", " "
-)
-# Sigmas and other shapes of a letter are read as that letter.
-LETTERS = {"c'": "ç", "C'": "Ç", "n~": "ñ", "N~": "Ñ"} | {
-    shape: shape[0] for shape in ("s'", "S'", "z'", "Z'", "t'", "&'", "h~", "x~")
-}
+# Each sign after a letter: what it makes of the letters that take it, and what it is elsewhere.
 ACCENTS = {
-    vowel + sign: unicodedata.normalize("NFC", vowel + mark)
-    for vowel in "aeiouyAEIOUY"
-    for sign, mark in {"@'": "\u0301", "@`": "\u0300", "@^": "\u0302", "~": "\u0303"}.items()
+    sign: ({v: unicodedata.normalize("NFC", v + mark) for v in "aeiouyAEIOUY"}, elsewhere)
+    for sign, mark, elsewhere in [
+        ("@'", "\u0301", ""),
+        ("@`", "\u0300", ""),
+        ("@^", "\u0302", "@^"),
+    ]
 }
-TILDE = re.compile(r"~(?<=[A-Za-z]~)")
+# Sigmas and other shapes of a letter are read as that letter.
+APOSTROPHES = {"c": "ç", "C": "Ç"} | {letter: letter for letter in "sSzZt&"}
+TILDES = {letter: letter + "\u0303" for letter in string.ascii_letters} | {"h": "h", "x": "x"}
+TILDES |= {letter: unicodedata.normalize("NFC", TILDES[letter]) for letter in "aeiouynAEIOUYN"}
 
 
 def is_marked(head: bytes) -> bool:
@@ -73,21 +77,27 @@ def clean(markup: str, *, drop_foreign: bool = False) -> str:
 
 def transcription(markup: str, drop_foreign: bool) -> Document:
     folios: list[str] = []
-    text = without_tags(markup, drop_foreign, folios).replace("((", OPEN)
+    text = without_tags(markup, drop_foreign, folios)
+    text = text.replace("((", OPEN)
     for _ in range(2):  # one deletion may hold another
-        text = DELETION.sub("", text)
-    text = replaced(text, {"))": CLOSE} | ACCENTS)
-    text = replaced(ILLEGIBLE.sub("", HAND.sub("", text)), EDITORIAL)
-    text = TILDE.sub("\u0303", replaced(text, LETTERS | {OPEN: "(", CLOSE: ")"}))
-    text = BROKEN_AT_FOLIO.sub(JOIN, CALDERON.sub("¶", text))
-    return document(BROKEN_WORD.sub("", text), folios)
+        text = DELETION.sub("", text) if "(" in text else text
+    text = text.replace("))", CLOSE) if ")" in text else text
+    for sign, (letters, elsewhere) in ACCENTS.items():
+        text = with_sign(text, sign, letters, elsewhere) if "@" in text else text
+    for sign, editorial in (("^", HAND), ("?", ILLEGIBLE), ("[", ADDED)):
+        text = editorial.sub("", text) if sign in text else text
+    data = text.encode(errors="replace").translate(*SIGNS)
+    text = data.replace(b"c'", "ç".encode()).replace(b"n~", "ñ".encode()).decode()  # the commonest
+    text = CALDERON.sub("¶", text) if "%" in text else text
+    text = BROKEN_WORD.sub("", BROKEN_AT_FOLIO.sub(JOIN, text))
+    return document(with_sign(with_sign(text, "'", APOSTROPHES, "'"), "~", TILDES, "~"), folios)
 
 
-def replaced(text: str, replacements: dict[str, str]) -> str:
-    for old, new in replacements.items():
-        if all(sign in text for sign in old):  # far quicker than a search for the whole
-            text = text.replace(old, new)
-    return text
+def with_sign(text: str, sign: str, letters: dict[str, str], elsewhere: str) -> str:
+    """Resolve a sign by the letter before it. One split is far quicker than a search for each."""
+    *pieces, last = text.split(sign)
+    resolved = [p[:-1] + letters[p[-1]] if p[-1:] in letters else p + elsewhere for p in pieces]
+    return "".join(resolved) + last
 
 
 def without_tags(markup: str, drop_foreign: bool, folios: list[str]) -> str:

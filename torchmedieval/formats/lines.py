@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from torchmedieval.formats.columns import Columns, MissingColumn, position
 from torchmedieval.formats.records import Items, assemble_strings
 from torchmedieval.formats.streams import LineBlock
-from torchmedieval.formats.text import damage_in, decode_block
+from torchmedieval.formats.text import decode_block
 
 HOW_TO_LABEL = (
     "plain text takes its labels from a folder per class, from __label__NAME on each line, "
@@ -36,17 +36,14 @@ def read(blocks: Iterator[LineBlock], columns: Columns, fasttext: bool = False) 
     for block in blocks:
         columns = with_columns(columns, names, block.name)
         text = decode_block(block)
-        damaged = damage_in(text)
         keeps_blank = len(names) == 1 and not columns.label  # as an empty text
-        rows, kept, problems = [], [], {}
+        rows, kept = [], []
         for index, line in enumerate(text.removesuffix("\n").split("\n")):
-            if damaged and (damage := damage_in(line)):
-                problems[index] = damage
-            elif keeps_blank or line.strip():
+            if keeps_blank or line.strip():
                 rows.append(index)
                 kept.append(split_fasttext(line) if fasttext else split_words(line, len(names)))
         by_name = {name: [cells[i] for cells in kept] for i, name in enumerate(names)}
-        parsed = assemble_strings(by_name, columns, rows, block.name, block.first_line, problems)
+        parsed = assemble_strings(by_name, columns, rows, block.name, block.first_line)
         yield from parsed.items()
 
 
@@ -68,4 +65,7 @@ def split_fasttext(line: str) -> list[str]:
     """A line's labels, wherever they stand, as one cell; and then its text."""
     pieces = FASTTEXT_LABEL.split(line)
     labels = list(dict.fromkeys(pieces[1::2]))
-    return [json.dumps(labels) if labels[1:] else "".join(labels), "".join(pieces[::2]).strip()]
+    return [
+        json.dumps(labels, ensure_ascii=False) if labels[1:] else "".join(labels),
+        "".join(pieces[::2]).strip(),
+    ]

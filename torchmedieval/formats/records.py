@@ -14,6 +14,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.formats.arrays import from_numpy, from_strings, lists_of, string_scalar, to_numpy
 from torchmedieval.formats.columns import ANSWER, PLACE, Columns, quoted
 from torchmedieval.formats.label_cells import label_columns
+from torchmedieval.formats.text import damage_in
 
 # What a reader yields: good records, and an error in place of each bad row.
 Items = Iterator[pa.Table | InputError]
@@ -117,7 +118,13 @@ def assemble_strings(
     problems: Mapping[int, str] | None = None,
     marks: str = ".",
 ) -> Parsed:
-    arrays = {source: from_strings(values) for source, values in cells.items()}
+    """As `assemble`. A row whose cells hold a stray byte, as a surrogate, is bad."""
+    try:
+        arrays = {source: from_strings(values, "strict") for source, values in cells.items()}
+    except UnicodeEncodeError:
+        arrays = {source: from_strings(values) for source, values in cells.items()}
+        damages = map(damage_in, map("".join, zip(*cells.values(), strict=True)))
+        problems = {r: d for r, d in zip(rows, damages, strict=True) if d} | dict(problems or {})
     return assemble(arrays, columns, np.array(rows, np.int64), name, first, problems, marks)
 
 

@@ -86,7 +86,7 @@ def read_rows(
 
 def doccano_labels(cell: str) -> str:
     names = cell.split("#")
-    return json.dumps(names) if len(names) > 1 and all(names) else cell
+    return json.dumps(names, ensure_ascii=False) if len(names) > 1 and all(names) else cell
 
 
 def sorted_rows(
@@ -105,7 +105,7 @@ def sorted_rows(
                 continue
             if isinstance(cells, str):
                 problems[line] = cells
-            elif not (joined := "".join(cells).strip()) and (width > 1 or cells != [""]):
+            elif not (joined := "".join(cells)).strip() and (width > 1 or cells != [""]):
                 continue
             elif len(cells) < needed or (len(cells) > len(names) and overflows(cells, header)):
                 problems[line] = f"the table has {width} columns, and this row {len(cells)}"

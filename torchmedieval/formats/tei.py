@@ -24,17 +24,18 @@ NAMES_BY_ROLE = {
         certainty precision respons listPerson listPlace listOrg listEvent fs rt""",
     "line": """text div div1 div2 div3 div4 p ab l lg head sp speaker stage item row trailer closer
         opener castItem titlePart byline dateline salute signed u line addrLine""",
-    "phrase": "cell label s gap space caesura",
+    "phrase": "cell label s space caesura",
     "choice": "choice app rdgGrp subst",
     "document": "TEI TEI.2",
     "include": "include xi:include xinclude:include",
 }
-OWN_ROLES = "lb pb cb gb w del delSpan restore sourceDoc variantEncoding"
+OWN_ROLES = "lb pb cb gb gap w del delSpan restore sourceDoc variantEncoding"
 ROLES = {name: role for role, names in NAMES_BY_ROLE.items() for name in names.split()}
 ROLES |= {name: name for name in OWN_ROLES.split()}
 # Of the alternatives in a <choice> or an <app>, the first of these; else the first given.
 PREFERRED = ("lem", "grouped lem", "expan", "ex", "corr", "orig")
 RANKS = {name: rank for rank, name in enumerate(PREFERRED)}
+UNRANKED, EXPANSIONS = len(RANKS), (RANKS["expan"], RANKS["ex"])
 NEW_LINE = "\x03"  # the file's own line ends are only white space
 
 Option = tuple[int, int, int]  # an alternative's rank, and its first and last pieces
@@ -75,7 +76,7 @@ class Reader:
     """Gathers all text, and takes back what turns out to be unwanted as each element ends."""
 
     def __init__(self, roles: dict[str, str]) -> None:
-        self.roles = roles
+        self.roles, self.ranks = roles, dict(RANKS)
         self.texts: list[Document] = []
         self.pieces: list[str] = []
         self.pages: list[str] = []
@@ -105,6 +106,7 @@ class Reader:
             raise InputError(f"XML with the root {quoted(name)}; TEI, ALTO and PAGE are read")
         self.is_corpus = name.startswith("teiCorpus")
         self.roles |= {prefix + colon + name: role for name, role in self.roles.items()}
+        self.ranks |= {prefix + colon + name: rank for name, rank in RANKS.items()}
         self.parser.StartElementHandler = self.start
         self.start(tag, attributes)
 
@@ -112,9 +114,10 @@ class Reader:
         role, pieces = self.roles.get(tag), self.pieces
         first = len(pieces)
         options: list[Option] | None = None
+        if len(self.open) > MAX_DEPTH:
+            raise InputError(f"elements are nested over {MAX_DEPTH} deep")
         if role is None:
-            if len(self.open) > MAX_DEPTH:
-                raise InputError(f"elements are nested over {MAX_DEPTH} deep")
+            pass
         elif role == "line":
             pieces.append(NEW_LINE)
         elif role == "lb":
@@ -122,13 +125,10 @@ class Reader:
         elif role == "choice":
             if tag.endswith("app") and (self.apparatus_is_beside or "from" in attributes):
                 role = "left out"  # the text that it varies stands outside it
-            elif len(self.open) > MAX_DEPTH:
-                raise InputError(f"elements are nested over {MAX_DEPTH} deep")
             else:
                 options = []
         elif role != "left out":
             role = self.start_rare(role, attributes)
-            first = min(first, len(pieces))
         self.open.append((role, first, options))
 
     def start_rare(self, role: str, attributes: dict[str, str]) -> str | None:
@@ -138,6 +138,8 @@ class Reader:
         elif role in ("pb", "cb", "gb"):
             name = attributes.get("n", str(len(self.pages) + 1)) if role == "pb" else None
             pieces.append(JOIN * (attributes.get("break") == "no") + page_mark(self.pages, name))
+        elif role == "gap":  # a few lost letters may be inside a word
+            pieces.append("" if attributes.get("unit", "").startswith(("char", "letter")) else " ")
         elif role == "del":
             return None if self.is_inside("restore") else "left out"
         elif (
@@ -167,7 +169,7 @@ class Reader:
         self.start(tag, attributes)
 
     def is_inside(self, *roles: str) -> bool:
-        return any(role in roles for role, _, _ in self.open[-MAX_DEPTH:])
+        return any(role in roles for role, _, _ in self.open)
 
     def end(self, tag: str) -> None:
         role, first, options = self.open.pop()
@@ -191,13 +193,10 @@ class Reader:
         elif role == "document":
             self.finish_text(self.ids.pop(), even_if_empty=not self.ids and self.is_corpus)
         if (siblings := self.open[-1][2]) is not None:
-            siblings.append((self.rank(tag, first), first, len(pieces)))
-
-    def rank(self, tag: str, first: int) -> int:
-        name = tag.rpartition(":")[2]
-        if name in ("expan", "ex") and not "".join(self.pieces[first:]).strip():
-            return len(RANKS) + 1  # not yet filled in; an empty <lem> or <corr> omits a word
-        return RANKS.get(name, len(RANKS))
+            rank = self.ranks.get(tag, UNRANKED)
+            if rank in EXPANSIONS and not "".join(pieces[first:]).strip():
+                rank = UNRANKED + 1  # not yet filled in; an empty <lem> or <corr> omits a word
+            siblings.append((rank, first, len(pieces)))
 
     def choose(self, tag: str, first: int, options: list[Option]) -> str:
         """Keep one alternative. The name returned ranks this choice within one around it."""
@@ -205,8 +204,8 @@ class Reader:
         if tag.endswith("subst"):  # its deletions are gone, and all its additions stand
             pieces[first:] = [piece for _, start, end in options for piece in pieces[start:end]]
             return tag
-        rank, start, end = min(options) if options else (len(RANKS), 0, 0)
-        pieces[first:] = ["".join(pieces[start:end])]
+        rank, start, end = min(options) if options else (UNRANKED, 0, 0)
+        pieces[first:] = pieces[start:end]
         return "grouped lem" if rank <= RANKS["grouped lem"] and tag.endswith("rdgGrp") else tag
 
     def finish_text(self, name: str, even_if_empty: bool = False) -> None:

@@ -1,9 +1,12 @@
 """Bytes to text. chardet tells the encoding."""
 
 import codecs
+import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, repeat
+
+import numpy as np
 
 from torchmedieval.errors import InputError
 from torchmedieval.formats.streams import CutShort, LineBlock
@@ -67,8 +70,7 @@ def decode(data: bytes) -> str:
 def from_utf8(data: bytes) -> str:
     """As `decode`, for a file that `in_utf8` has read."""
     data = data.removeprefix(codecs.BOM_UTF8)
-    if b"\r" in data:
-        data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    data = without_returns(data, b"\n")
     try:
         return data.decode()
     except UnicodeDecodeError as error:
@@ -76,12 +78,31 @@ def from_utf8(data: bytes) -> str:
         raise InputError(f"line {line}: {misfit(data[error.start])}") from None
 
 
+def without_returns(data: bytes, lone: bytes) -> bytes:
+    """Line feeds for Windows's line ends, and `lone` for any other carriage return."""
+    if b"\r" not in data:
+        return data
+    codes = np.frombuffer(data, np.uint8)
+    if data[-1:] != b"\r" and (codes[np.flatnonzero(codes == ord("\r")) + 1] == ord("\n")).all():
+        return data.replace(b"\r", b"")  # one byte is found five times as fast as two
+    return data.replace(b"\r\n", b"\n").replace(b"\r", lone)
+
+
+def block_bytes(block: LineBlock) -> bytes:
+    data = without_returns(block.data, b" ")  # a lone one must not make a row
+    mark = codecs.BOM_UTF8  # a second one is where files were joined
+    return data.replace(b"\n" + mark, b"\n") if mark[:1] in data else data
+
+
 def decode_block(block: LineBlock) -> str:
     """Stray bytes stay, as surrogates, so that only their rows are refused."""
-    text = block.data.decode(errors="surrogateescape")
-    if "\r" in text:  # a lone one in a file of \n lines must not make a row
-        text = text.replace("\r\n", "\n").replace("\r", " ")
-    return text.replace("\n\ufeff", "\n")  # a second mark is where files were joined
+    return block_bytes(block).decode(errors="surrogateescape")
+
+
+def decode_lines(block: LineBlock) -> Iterator[str]:
+    """The lines of `decode_block`, with their ends."""
+    lines = io.BytesIO(block_bytes(block))
+    return map(bytes.decode, lines, repeat("utf-8"), repeat("surrogateescape"))
 
 
 def damage_in(text: str) -> str | None:

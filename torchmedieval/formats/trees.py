@@ -7,7 +7,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.formats.archives import MAX_MARKUP_BYTES
 
 Element: TypeAlias = Any  # lxml is imported only when a file needs it
-SPACES = str.maketrans("\n\r\t\f\x01\x02", "      ")
+SPACES = str.maketrans("\n\r\t\f\xa0\x01\x02", " " * 7)
 
 
 def parse(data: bytes, *, html: bool = False, encoding: str | None = None) -> Element:
