@@ -20,7 +20,11 @@ from pathlib import Path
 from typing import Any
 
 SYLLABLES = "de la que en ca be ça se ñor co mo es tá ri o fa zer dix on pu ble ha bía su yo"
-TEI = '<TEI xmlns="http://www.tei-c.org/ns/1.0"><text><body>', "</body></text></TEI>"
+WRAPPERS = {
+    "tei": ('<TEI xmlns="http://www.tei-c.org/ns/1.0"><text><body>', "</body></text></TEI>"),
+    "html": ("<!DOCTYPE html><body>", "</body>"),
+    "alto": ("<alto><Layout><Page>", "</Page></Layout></alto>"),
+}
 
 
 def texts(words: int) -> Iterator[str]:
@@ -74,6 +78,8 @@ FORMATS: dict[str, tuple[str, int, Callable[[int, str], str]]] = {
     "markdown": ("a.md", 40, lambda _, text: f"{text} [ver](notas.md)\n\n"),
     "hsms": ("a.txt", 8, hsms_line),
     "tei": ("a.xml", 8, tei_line),
+    "html": ("a.html", 40, lambda _, text: f'<p class="a">{text} <i>ver</i></p>\n'),
+    "alto": ("a.xml", 8, lambda _, text: f'<TextLine><String CONTENT="{text}"/></TextLine>\n'),
     "conllu": ("a.conllu", 15, conllu_sentence),
     "folder": ("texts", 350, lambda _, text: text),
 }
@@ -104,7 +110,7 @@ def write(kind: str, size: int, path: Path) -> None:
         for number, text in enumerate(pieces):
             (path / f"{number}.txt").write_bytes(text.encode())
     else:
-        text = "".join(pieces).join(TEI) if kind == "tei" else "".join(pieces)
+        text = "".join(pieces).join(WRAPPERS.get(kind, ("", "")))
         with pa.output_stream(path) as stream:  # compresses by the name
             stream.write(text.encode("cp1252" if kind == "cp1252" else "utf-8"))
 

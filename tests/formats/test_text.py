@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torchmedieval.errors import InputError
 from torchmedieval.formats import conllu, gutenberg
 from torchmedieval.formats.documents import squeezed
-from torchmedieval.formats.text import decode
+from torchmedieval.formats.text import decode, in_utf8
 
 SPANISH = "El señor “dixo”: ¿qué cabeça?\nAsí será mañana.\n"
 
@@ -45,9 +45,19 @@ def test_other_code_pages(text, encoding):
     assert decode(text.encode(encoding)) == text
 
 
-def test_the_first_accent_may_come_after_a_block(write, read):
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_the_first_accent_may_come_after_a_block(write, read, encoding):
     content = "uno dos tres\n" * 400_000 + SPANISH
-    assert read(write("a.txt", content.encode("cp1252")))[0]["text"] == content
+    content = content[:5000] + "\0" + content[5000:]
+    assert read(write("a.txt", content.encode(encoding)))[0]["text"] == content
+
+
+@pytest.mark.parametrize("encoding", ["gbk", "utf-16-le", "utf-8"])
+def test_a_block_may_end_inside_a_character(encoding):
+    text = "text\n" * 99 + "今天天气很好，我们去公园。\n" * 50
+    data = text.encode(encoding)
+    assert b"".join(in_utf8([data[:-101], data[-101:-100], data[-100:]], "a")) == text.encode()
+    assert b"".join(in_utf8([data[:-100], data[-100:]], "a")) == text.encode()
 
 
 def test_words_broken_at_a_line_end_are_joined(write, read):

@@ -43,8 +43,8 @@ def in_utf8(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
     """A file in UTF-8. A byte that does not fit its encoding stays, for its line to be refused."""
     chunks = iter(chunks)
     for chunk in chunks:
-        if chunk.isascii() and b"\0" not in chunk:
-            yield chunk  # the same in every encoding that the rest could have
+        if chunk.isascii() and not (b"\0" in chunk and encoding_of(chunk).startswith("utf-")):
+            yield chunk  # not UTF-16, so the same in every encoding that the rest could have
             continue
         encoding, rest = encoding_of(chunk), chain([chunk], chunks)
         if encoding == "utf-8":
