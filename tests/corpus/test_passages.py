@@ -1,8 +1,9 @@
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmedieval.corpus.overlap import shares_wording, wording
-from torchmedieval.corpus.passages import LENGTHS, cut
+from torchmedieval.corpus.passages import LENGTHS, cut, without_dates
 
 
 @given(st.integers(0, 2000), st.integers(1, 40), st.text(max_size=5))
@@ -28,3 +29,15 @@ def test_shared_wording_is_found_through_another_editors_spelling():
     assert not shares_wording("el cauallero & su hermano que auia", known)
     assert not shares_wording("el hermano & su cauallero que auia vna villa muy", known)
     assert not shares_wording("el cauallero & su hermano que auia vna villa", wording([]))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Dada en Toro, año de mill e quinientos e veynte e dos años", "Dada en Toro, año de años"),
+        ("Ley de 1948 sobre 12000 casas", "Ley de sobre 12000 casas"),
+        ("vinieron mil caballeros", "vinieron mil caballeros"),
+    ],
+)
+def test_stated_years_are_removed_and_other_numbers_stay(text, expected):
+    assert without_dates(text) == expected

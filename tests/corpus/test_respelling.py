@@ -1,3 +1,4 @@
+from dataclasses import replace
 from random import Random
 
 from torchmedieval.corpus.manifest import File, Part
@@ -13,8 +14,9 @@ def test_a_word_takes_the_other_editions_spelling_and_stays_the_same_word():
     assert respell(text, habits, Random(0)) == expected
 
 
-def test_copies_keep_their_work_and_come_only_from_the_listed_styles():
-    old = Part(FILE, "old", "14c", "normalised", "train", "lines")
-    news = Part(FILE, "news", "contemporary", "news", "train", "lines")
+def test_copies_keep_their_work_lose_their_copy_date_and_come_only_from_the_listed_styles():
+    old = Part(FILE, "old", "castilian", "1335", "1450", "", "normalised", "train", "lines")
+    news = Part(FILE, "news", "castilian", "2020", "2020", "", "news", "train", "lines")
     copies = list(respelt_copies([(old, "Salió dela villa"), (news, "Salió de la ciudad")]))
-    assert copies == [(old, "salió de la villa")]
+    assert copies == [(replace(old, style="respelt", copied=""), "salió de la villa")]
+    assert list(respelt_copies([(replace(old, variety="leonese"), "Salió dela villa")])) == []

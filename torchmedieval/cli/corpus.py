@@ -45,6 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from torchmedieval.corpus.download import download
     from torchmedieval.corpus.manifest import load_manifest
     from torchmedieval.corpus.selectors import read_part
+    from torchmedieval.system.writing import made_folder, whole_file
 
     out = (args.out or Path("corpus/sample" if args.sample else "corpus")).expanduser()
     cache = (args.cache or pooch.os_cache("torchmedieval")).expanduser()
@@ -52,22 +53,23 @@ def run(args: argparse.Namespace) -> int:
     files = list(dict.fromkeys(part.file for part in parts))
     megabytes = sum(file.size for file in files) / 1e6
     console = Console(stderr=True)
-    out.mkdir(parents=True, exist_ok=True)  # a bad folder is named before the long wait
-    print(f"{len(files):,} files, {megabytes:.0f} MB, kept in {cache}", file=sys.stderr)
-    fetched = download(files, args.mirror, cache)
-    paths = dict(track(fetched, "Downloading", len(files), console=console))
-    reading = track(parts, "Reading    ", console=console)
-    texts = {part: read_part(part, paths[part.file]) for part in reading}
-    with console.status("Cutting passages"):
-        counts = write_corpus(texts, out)
+    with made_folder(out):  # a bad folder is named before the long wait
+        print(f"{len(files):,} files, {megabytes:.0f} MB, kept in {cache}", file=sys.stderr)
+        fetched = download(files, args.mirror, cache)
+        paths = dict(track(fetched, "Downloading", len(files), console=console))
+        reading = track(parts, "Reading    ", console=console)
+        texts = {part: read_part(part, paths[part.file]) for part in reading}
+        with console.status("Cutting passages"):
+            counts = write_corpus(texts, out)
     if args.sample:
         for file in (part.file for part in parts if part.split == "none"):
             copy = out / Path(file.path).name
-            shutil.copyfile(paths[file], out / ".copying").replace(copy)
+            with whole_file(copy) as draft:
+                shutil.copyfile(paths[file], draft)
             print(f"{copy}: in no split, to try a model on")
-    for split, count in sorted(counts.items()):
+    for name, count in sorted(counts.items()):
         print(
-            f"{out / split}.jsonl.gz: {count.passages:,} passages of {count.works:,} works, "
+            f"{out / name}: {count.passages:,} passages of {count.works:,} works, "
             f"{count.characters / 1e6:.1f} million characters"
         )
     return 0

@@ -7,7 +7,16 @@ from pathlib import Path
 
 TABLES = Path(__file__).parent / "tables"
 SPLITS = ("train", "validation", "test")
-MEDIEVAL_PERIODS = ("13c", "14c", "15c")
+LAST_MEDIEVAL_YEAR = 1500
+# Each period, with its last year.
+PERIODS = {
+    "13c": 1300,
+    "14c": 1400,
+    "15c": LAST_MEDIEVAL_YEAR,
+    "golden-age": 1700,
+    "18-19c": 1930,
+    "contemporary": 9999,
+}
 
 
 @dataclass(frozen=True)
@@ -22,11 +31,14 @@ class File:
 
 @dataclass(frozen=True)
 class Part:
-    """A work, or as much of it as one file holds. docs/corpus.md describes the selectors."""
+    """A work, or as much of it as one file holds. docs/corpus.md describes the columns."""
 
     file: File
     work: str
-    period: str
+    variety: str
+    composed: str  # such as "1250-1275" or "1300"; empty if the text is not Spanish
+    copied: str  # empty if it is unknown, or an editor has respelt the text
+    estimated: str  # which of those two are our estimates, and not the source's own
     style: str
     split: str  # one of SPLITS, or "none" for a work that is only kept out of them
     reader: str
@@ -35,8 +47,25 @@ class Part:
     drop: str = ""
 
     @property
+    def period(self) -> str:
+        if not self.composed:
+            return "not-spanish"
+        return next(name for name, last in PERIODS.items() if middle(self.composed) <= last)
+
+    @property
     def label(self) -> str:
-        return "medieval" if self.period in MEDIEVAL_PERIODS else "other"
+        is_medieval = self.composed and middle(self.composed) <= LAST_MEDIEVAL_YEAR
+        return "medieval" if is_medieval else "other"
+
+
+def years(span: str) -> tuple[int, int]:
+    """The first and last year of a range such as "1250-1275" or "1300"."""
+    first, _, last = span.partition("-")
+    return int(first), int(last or first)
+
+
+def middle(span: str) -> float:
+    return sum(years(span)) / 2
 
 
 def load_manifest(folder: Path = TABLES) -> list[Part]:

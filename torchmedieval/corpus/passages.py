@@ -1,10 +1,19 @@
 """Cutting a work into passages of a line, a paragraph or a page."""
 
 import random
+import re
 from collections.abc import Iterator
+
+from torchmedieval.corpus.abbreviation import expanded
 
 LENGTHS = ((8, 15), (30, 60), (150, 300))  # in words
 STOPS = (tuple(".?!"), tuple(";:,"))  # the better places to end come first
+# A year in figures, or a number in words that starts as one does: "mill e quinientos e veynte".
+YEAR = re.compile(
+    r"\b(?:1[0-9]{3}|20[0-9]{2})\b"
+    r"|\bm[ijy]ll? (?:(?:e|et|y|&) )?\w+[ijy]entos(?: (?:e|et|y|&) \w+){0,2}",
+    re.IGNORECASE,
+)
 
 
 def cut(text: str, seed: str) -> Iterator[str]:
@@ -24,3 +33,9 @@ def cut(text: str, seed: str) -> Iterator[str]:
         end = next(ends, first)
         yield " ".join(words[start:end])
         start = end
+
+
+def without_dates(marked: str) -> str:
+    """The passage less any year that it states, so that a model has to go by its language."""
+    text, found = YEAR.subn("", expanded(marked))
+    return " ".join(text.split()) if found else marked

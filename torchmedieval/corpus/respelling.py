@@ -7,6 +7,7 @@ date a text by its editor. Each word of a copy is spelt as some text of the othe
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -17,7 +18,8 @@ MODERN: tuple[str, ...] = ("normalised", "golden-age")
 # For each style: whose spellings its copies take, and what share of its passages is copied.
 COPIES = {
     "golden-age": (OLD, 0.5),
-    "golden-age-old-spelling": (OLD, 1.0),
+    "golden-age-drama": (OLD, 0.5),
+    "golden-age-old-spelling": (MODERN, 0.2),
     "palaeographic": (MODERN, 0.15),
     "normalised": (MODERN, 1.0),
 }
@@ -50,13 +52,13 @@ def respelt_copies(passages: Sequence[tuple[Part, str]]) -> Iterator[tuple[Part,
     }
     for part, text in passages:
         styles, share = COPIES.get(part.style, (OLD, 0))
-        if share and (random := Random(text)).random() < share:
+        if share and part.variety == "castilian" and (random := Random(text)).random() < share:
             copy = respell(text, habits[styles], random)
             if styles == MODERN:
                 copy = JOINED.sub(r"\1 \2", copy)
             elif random.random() < 0.5:
                 copy = APART.sub(r"\1\2", copy)
-            yield part, copy
+            yield replace(part, style="respelt", copied=""), copy
 
 
 def spellings(texts: Iterable[str]) -> dict[str, dict[str, int]]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from torchmedieval.corpus.abbreviation import mark_expansions
 from torchmedieval.corpus.manifest import Part
 from torchmedieval.errors import InputError
 from torchmedieval.formats import Columns, conllu, hsms, read_records, tei
@@ -63,24 +64,34 @@ def markup_of_work(part: Part, path: Path) -> str:
 
 
 def read_hsms(part: Part, path: Path) -> str:
-    return hsms.clean(markup_of_work(part, path), drop_foreign=True)
+    """The text with its expansions still marked: see abbreviation.py."""
+    return hsms.clean(mark_expansions(markup_of_work(part, path)), drop_foreign=True)
 
 
 def read_hsms_latin(part: Part, path: Path) -> str:
-    return hsms.clean("\n".join(LATIN_SPAN.findall(markup_of_work(part, path))))
+    return hsms.clean(mark_expansions("\n".join(LATIN_SPAN.findall(markup_of_work(part, path)))))
 
 
 def read_tei(part: Part, path: Path) -> str:
-    return tei.extract(path.read_bytes(), leave_out=TEI_PARATEXT)
+    """Selecting "expan" leaves the expansions out, which keeps the abbreviations."""
+    return tei.extract(path.read_bytes(), leave_out=(*TEI_PARATEXT, *part.select.split()))
 
 
 def read_conllu(part: Part, path: Path) -> str:
     return within(part.ranges, conllu.sentences(decode(path.read_bytes())))
 
 
+def read_document(part: Part, path: Path) -> str:
+    return "\n".join(texts_in(path, Columns()))
+
+
 def read_table(part: Part, path: Path) -> str:
-    batches = read_records([str(path)], Columns(text=part.select))
-    return within(part.ranges, [text for batch in batches for text in batch["text"].to_pylist()])
+    return within(part.ranges, texts_in(path, Columns(text=part.select)))
+
+
+def texts_in(path: Path, columns: Columns) -> list[str]:
+    batches = read_records([str(path)], columns)
+    return [text for batch in batches for text in batch["text"].to_pylist()]
 
 
 READERS: dict[str, Callable[[Part, Path], str]] = {
@@ -90,5 +101,6 @@ READERS: dict[str, Callable[[Part, Path], str]] = {
     "hsms-latin": read_hsms_latin,
     "tei": read_tei,
     "conllu": read_conllu,
+    "document": read_document,
     "table": read_table,
 }
