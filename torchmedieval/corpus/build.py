@@ -49,7 +49,7 @@ NUMERAL = re.compile(r"\d|(?<![^\s.])(?:[ivxlj]{2,}|c{2,}[ivxlj]*)(?![^\s.])")
 
 def write_corpus(texts: Mapping[Part, str], out: Path) -> dict[str, Count]:
     """Write every file of the corpus in `out`, or none. The counts are by file name."""
-    counts = {}
+    counts: dict[str, Count] = {}
     with whole_files(out) as drafts:
         for split in KEPT_FROM:
             marked = list(split_passages(texts, split))
