@@ -1,10 +1,12 @@
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from torchmedieval.config.loading import BUNDLED, dump_config, load_config, parse_value
 from torchmedieval.config.settings import Config, FeatureConfig, NgramConfig
 from torchmedieval.errors import InputError
+from torchmedieval.formats.files import find_files
 
 
 @pytest.fixture
@@ -99,6 +101,25 @@ def test_a_bundled_recipe_on_other_data_drops_its_own_held_out_files(load):
     assert load("extends: medieval\ndata: {train: mine.csv}").data == data
     assert load("data: {test: a.csv}", **{"data.train": "b.csv"}).data.test == ("a.csv",)
     assert load_config("post", {"data.train": "mine.csv"}).data.note is None
+
+
+def test_a_glob_or_a_model_may_start_from_the_configs_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("data/other.csv", "p[1]/data/own.csv", "p[1]/old/model.safetensors"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).touch()
+    Path("p[1]/c.yaml").write_text("data: {train: data/*.csv}\nstart_from: old")
+    config = load_config("p[1]/c.yaml")
+    assert [file.path for file in find_files(config.data.train)] == ["p[1]/data/own.csv"]
+    assert config.start_from == str(tmp_path / "p[1]/old")
+
+
+def test_a_copy_of_a_bundled_config_reads_as_the_original(load):
+    other = {"data.train": "mine.csv"}
+    for text in (BUNDLED / "post.yaml").read_text("utf-8"), dump_config(load_config("post")):
+        assert load(f"# mine\n{text}", **other) == load_config("post", other)
+        assert load(f"# mine\n{text}") == load_config("post")
+    assert load("data: {train: a.csv, test: b.csv}", **other).data.test == ("b.csv",)
 
 
 def test_values_typed_on_the_command_line():

@@ -4,6 +4,7 @@ Every scalar is read as the text that was typed, and the setting's type decides 
 `1e-3` is a number where one is wanted, and `no` is a word in a word list.
 """
 
+import glob
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields, is_dataclass, replace
 from difflib import get_close_matches
@@ -57,16 +58,23 @@ def make_config(settings: dict[str, Any], overrides: Mapping[str, Any], places: 
 
 
 def _drop_replaced_data(data: dict[str, Any], places: Places) -> None:
-    """On the user's training data, a bundled config's note and held-out files do not apply."""
+    """A bundled config's note and held-out files belong to its training data, and go with it.
+
+    They are recognised by their values, so the same holds in a copy of the config.
+    """
 
     def origin(key: str) -> Path:
         return Path(places.get(("data", key), "").rsplit(":", 2)[0])
 
+    def with_train(config: Path, key: str) -> list[Any]:
+        written = _settings_in(config, {}).get("data") or {}
+        return [v if isinstance(v, list) else [v] for v in map(written.get, ("train", key))]
+
     for key in {"note", "validation", "test"} & data.keys():
         is_share = str(data[key]).replace(".", "").isdigit()
-        twin = BUNDLED / origin(key).name
-        is_bundled = twin.is_file() and twin.read_bytes() == origin(key).read_bytes()
-        if is_bundled and not is_share and origin(key) != origin("train"):
+        if is_share or origin(key) == origin("train") or not origin(key).is_file():
+            continue
+        if with_train(origin(key), key) in (with_train(c, key) for c in BUNDLED.glob("*.yaml")):
             del data[key]
 
 
@@ -96,7 +104,9 @@ def dump_config(config: Config) -> str:
     """Every setting spelt out, with paths that hold from any folder."""
 
     def absolute(paths: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(p if p == "-" or ":" in p else str(Path(p).absolute()) for p in paths)
+        return tuple(
+            p if p == "-" or ":" in p else str(Path(p).expanduser().absolute()) for p in paths
+        )
 
     data = replace(config.data, train=absolute(config.data.train), test=absolute(config.data.test))
     if isinstance(data.validation, tuple):
@@ -114,7 +124,8 @@ def setting_names(section: Any = Config, prefix: str = "") -> Iterator[str]:
             yield prefix + field.name
 
 
-def _read(path: Path, places: Places, depth: int = 0) -> dict[str, Any]:
+def _settings_in(path: Path, places: Places) -> dict[str, Any]:
+    """One file's settings, as written."""
     from torchmedieval.formats.text import decode
 
     with path.open("rb") as file:
@@ -125,10 +136,19 @@ def _read(path: Path, places: Places, depth: int = 0) -> dict[str, Any]:
         text = decode(data).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    own_places: Places = {}
-    settings = _parse(text, str(path), own_places) or {}
+    settings = _parse(text, str(path), places) or {}
     if not isinstance(settings, dict):
         raise InputError(f"{path}:1: expected settings, as in `penalty: {{kind: l2}}`")
+    return settings
+
+
+def _read(path: Path, places: Places, depth: int = 0) -> dict[str, Any]:
+    own_places: Places = {}
+    settings = _settings_in(path, own_places)
+    if isinstance(model := settings.get("start_from"), str):
+        beside = path.parent / model
+        if beside.is_file() or any(beside.glob("*.safetensors")):
+            settings["start_from"] = str(beside.absolute())
     if isinstance(data_section := settings.get("data"), dict):
         for key in {"train", "validation", "test"} & data_section.keys():
             data_section[key] = _beside(path, data_section[key])
@@ -151,12 +171,16 @@ def _merged(base: Any, changes: Any) -> Any:
 
 
 def _beside(config: Path, value: Any) -> Any:
-    """A relative path starts from the config's folder if it exists there, else from ours."""
+    """A relative path or glob starts from the config's folder if it finds something there."""
     if isinstance(value, list):
         return [_beside(config, item) for item in value]
-    if isinstance(value, str) and value and (config.parent / value).exists():
+    if not (isinstance(value, str) and value):
+        return value
+    if (config.parent / value).exists():
         return str(config.parent / value)
-    return value
+    pattern = str(Path(glob.escape(str(config.parent)), value))
+    matches = glob.iglob(pattern, recursive=True)  # noqa: PTH207 (as the readers match it)
+    return pattern if any(matches) else value
 
 
 def _parse(text: str, source: str, places: Places) -> Any:
