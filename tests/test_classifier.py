@@ -42,15 +42,6 @@ def test_labels_come_back_exactly_as_given(pair, tmp_path):
     assert loaded.classes_.tolist() == list(pair)
 
 
-def test_a_positive_logit_speaks_for_the_positive_class():
-    classifier = TextClassifier(positive="new").fit(TEXTS, LABELS)
-    assert classifier.classes_.tolist() == ["old", "new"]
-    assert (classifier.decision_function(["hombre dijo", "omne dixo"]) > 0).tolist() == [
-        True,
-        False,
-    ]
-
-
 def test_three_classes():
     classes = ("old", "new", "latin")
     classifier = TextClassifier().fit(*labelled_texts(90, classes))
@@ -80,6 +71,10 @@ def test_many_classes_share_out_the_commonest_columns(monkeypatch):
         lambda texts: pd.Series(texts, dtype="category"),
         lambda texts: pd.DataFrame({"text": texts, "junk": [1, "a"] * (len(texts) // 2)}),
         pl.Series,
+        lambda texts: pl.Series(texts, dtype=pl.Categorical),
+        lambda texts: pl.DataFrame({"text": texts}).cast(pl.Categorical),
+        lambda texts: np.array(texts)[:, None],
+        lambda texts: {"text": texts},
         pa.array,
         lambda texts: pa.array(["before", *texts])[1:],
         lambda texts: pa.chunked_array([texts[:7], [], texts[7:]]),
@@ -99,7 +94,11 @@ def test_any_sequence_of_labels(classifier, container):
 
 def test_no_texts_empty_texts_and_broken_unicode(classifier):
     assert classifier.predict_proba([]).shape == (0, 2)
-    assert classifier.predict(["", "dixo \ud83d", "hombre"]).tolist()[1:] == ["old", "new"]
+    assert classifier.predict(pd.DataFrame({"text": [], "label": []})).shape == (0,)
+    texts = ["", "dixo \ud83d", "hombre"]
+    column = pd.Series(texts, dtype=object)
+    for given in (texts, column, column.to_frame("text")):
+        assert classifier.predict(given).tolist()[1:] == ["old", "new"]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +109,12 @@ def test_no_texts_empty_texts_and_broken_unicode(classifier):
         (pd.Series(["a", None]), ["a", "b"], "text 1"),
         (pd.Series([1, 2]), ["a", "b"], "expected texts"),
         (["a", "b"], ["a", float("nan")], "label 1"),
-        (["a", "b"], [["a"], ["b"]], "one label"),
+        (["a", "b"], [["a", "b"], ["b"]], "one label"),
+        (["a", "b"], {"a": 0, "b": 1}, "got dict"),
+        (["a", "b"], "ab", "got str"),
+        ({"a", "b"}, [0, 1], "got set"),
+        ({"text": "ab"}, [0, 1], "one string"),
+        (["a", "b", "c"], [0.1, 0.2, 0.3], "fractions"),
         (["a", "b", "c"], ["a", "b"], "3 texts but 2 labels"),
         (["a", "b"], ["same", "same"], "only 'same'"),
         ([], [], "no rows"),

@@ -41,7 +41,7 @@ def test_the_module_runs_the_post():
     (run,) = Path("runs").iterdir()
     assert {"config.yaml", "metrics.json", "report.html"} < {path.name for path in run.iterdir()}
     assert len(list(run.glob("events.out.tfevents.*"))) >= 1
-    found = torchmedieval.load(run).predict_proba(["fueron de yuso", "el fútbol"])[:, 1]
+    found = torchmedieval.load(run).probability(["fueron de yuso", "el fútbol"], "medieval")
     assert found == approx([0.386310, 0.741706], abs=1e-6)
 
 
@@ -59,11 +59,12 @@ def test_l1_drops_features_and_stays_accurate():
 def test_the_command_gives_the_weights_of_the_python_class(capsys):
     texts, labels = labelled_texts(60)
     write("rows.csv", texts, labels)
-    assert train("--data.train rows.csv")["validation"]["rows"] == 6
+    assert train("--data.train rows.csv")["validation"]["rows"] == 60
     expected = torchmedieval.TextClassifier().fit(texts, labels).decision_function(texts)
     assert torchmedieval.load("run").decision_function(texts).tolist() == expected.tolist()
     printed = capsys.readouterr().out
     assert "Positive class: old" in printed and "majority baseline" in printed
+    assert "over 5 folds" in printed and "100.0% (94.0%-100.0%)" in printed
 
 
 def test_a_runs_config_repeats_it():
@@ -82,6 +83,23 @@ def test_a_table_of_features_trains_as_its_texts_do():
     assert execute(["train", "--config", "l2", "--data.train", examples, "--out", "texts"]) == 0
     assert torchmedieval.load("texts").trained_.coefficients() == approx(from_counts, abs=1e-6)
     assert execute(["features", "--config", "l2", examples, "--out", "counts.csv"]) == 2
+
+
+def test_a_table_of_features_reads_back_with_its_config():
+    texts, labels = labelled_texts(20)
+    signs = ["+" if label == "old" else "-" for label in labels]
+    write("rows.csv", texts, labels, sign=signs)
+    Path("my.yaml").write_text(
+        "data: {label: sign, positive: '+', validation: 0}\nfeatures: {named: {x: {pattern: x}}}"
+    )
+    assert execute(["features", "--config", "my.yaml", "rows.csv", "--out", "counts.csv"]) == 0
+    assert train("--config my.yaml --data.train counts.csv")["classes"] == ["-", "+"]
+
+
+def test_a_repeated_path_option_reads_both():
+    write("a.csv", *labelled_texts(10))
+    write("b.csv", *labelled_texts(14, seed=1))
+    assert train("--data.train a.csv --data.train b.csv --data.validation 0")["train"]["rows"] == 24
 
 
 def test_spellings_of_a_label_are_one_class():

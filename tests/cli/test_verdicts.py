@@ -64,7 +64,7 @@ def test_the_posts_model_against_its_rule(say, post, rule):
     command = "evaluate", "--model", post, data_path("bundled:post.csv"), "--against", rule
     found = json.loads(say(*command, "--format", "json"))
     assert (found["accuracy"], found["against"]["accuracy"]) == (27 / 40, 30 / 40)
-    assert "Paired bootstrap" in say(*command)
+    assert "two-sided" in say(*command)
 
 
 def test_against_a_model_whose_classes_are_in_another_order(say, model, tmp_path):

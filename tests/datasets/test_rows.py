@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from torchmedieval.config.settings import Config, DataConfig, NgramConfig
 from torchmedieval.datasets import spilling
-from torchmedieval.datasets.folds import split
+from torchmedieval.datasets.folds import make_folds, split
 from torchmedieval.datasets.rows import collect
 from torchmedieval.formats.texts import batch_slices
 
@@ -42,6 +43,46 @@ def test_a_class_of_a_few_large_groups_is_held_out_too():
     works, y = [f"work{row // 20}" for row in range(120)], [row // 60 for row in range(120)]
     _, held_out = split(examples_of([str(row) for row in range(120)], y, works), 0.1, 0)
     assert np.bincount(held_out.y).tolist() == [20, 20]
+
+
+def test_repeats_are_found_as_the_model_reads_them():
+    same = ["el niño vió", "El NIÑO vio", "el nin\u0303o vio\u0301", " el\xa0niño\n vi\xadó"]
+    others = ["niño el vió", "el niño", "el niño bio", "el niño 12 vió"]
+    examples = examples_of(same + others, [0] * 8, rows_per_table=3)
+    assert len(set(examples.fingerprints()[:4])) == 1
+    assert len(set(examples.fingerprints())) == 5
+    reading = NgramConfig(numbers=False, respell={"v": "b"})
+    examples = examples_of(["de la villa y el vino", "de la billa 3 y el bino"], [0, 0])
+    assert len(set(replace(examples, ngrams=reading).fingerprints())) == 1
+
+
+@pytest.mark.parametrize(
+    ("rows", "works", "settings", "count"),
+    [
+        (300, 0, {}, 5),
+        (1200, 0, {}, 1),
+        (1200, 18, {}, 5),
+        (1200, 4, {}, 4),
+        (1200, 300, {}, 1),
+        (300, 0, {"validation": 0.2}, 1),
+        (300, 0, {"refit": False}, 1),
+    ],
+)
+def test_a_default_share_too_small_to_tell_gives_way_to_folds(rows, works, settings, count):
+    names = [f"work{row % works}" for row in range(rows)] if works else None
+    examples = examples_of([f"text {row}" for row in range(rows)], [0, 1] * (rows // 2), names, 500)
+    folds, _ = make_folds(examples, Config(DataConfig(**settings)))
+    assert len(folds) == count
+    if count > 1:
+        assert sorted(row for fold in folds for row in fold.held_out.rows) == list(range(rows))
+
+
+def test_a_class_of_one_group_stays_in_training_and_is_named():
+    works = [f"work{row // 5}" for row in range(50)]
+    examples = examples_of([f"text {row}" for row in range(50)], [1] * 5 + [0] * 45, works)
+    folds, notices = make_folds(examples, Config())
+    assert all(set(fold.train.y) == {0, 1} for fold in folds)
+    assert "nothing of '1'" in notices[-1]
 
 
 @pytest.mark.parametrize("memory", [0, 1 << 20])

@@ -8,9 +8,15 @@ from sklearn import metrics as oracle
 from sklearn.calibration import calibration_curve
 
 from torchmedieval.datasets.rows import collect
-from torchmedieval.evaluation.bootstrap import intervals, paired_test
+from torchmedieval.evaluation.bootstrap import (
+    accuracy_interval,
+    intervals,
+    paired_test,
+    permutation_p,
+)
 from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
 from torchmedieval.inference.trained import Scores
+from torchmedieval.reports import tables
 
 RATES = ("precision", "recall", "f_score")
 
@@ -110,17 +116,69 @@ def test_a_perfect_score_gets_the_exact_bound():
     assert intervals(given, np.arange(20))["accuracy"] == pytest.approx(exact)
 
 
-def test_the_paired_bootstrap_counts_ties():
-    ours = np.array([1, 1, 1, 0, 1, 0, 1, 1, 0, 1], bool)
-    theirs = np.array([1, 0, 1, 1, 0, 1, 0, 1, 0, 0], bool)
-    exact = sum(
-        stats.multinomial.pmf([won, lost, 10 - won - lost], 10, [0.4, 0.2, 0.4])
-        for won in range(11)
-        for lost in range(11 - won)
-        if won - lost >= 4
+def test_the_paired_test_matches_scipy():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(10), 6)
+    ours, theirs = random.random(60) < 0.75, random.random(60) < 0.55
+    by_group = np.bincount(groups, ours), np.bincount(groups, theirs)
+    exact = stats.permutation_test(
+        by_group, lambda a, b: a.sum() - b.sum(), permutation_type="samples"
     )
-    result = paired_test(ours, theirs, np.arange(10))
-    assert result["difference"] == 0.2
-    assert result["p"] == pytest.approx(exact, abs=0.02)
-    assert paired_test(theirs, ours, np.arange(10))["p"] == pytest.approx(exact, abs=0.02)
-    assert paired_test(ours, ours, np.arange(10))["p"] == 1
+    result = paired_test(ours, theirs, groups)
+    assert result["difference"] == pytest.approx(ours.mean() - theirs.mean())
+    assert result["p"] == pytest.approx(exact.pvalue, abs=0.01)
+    assert paired_test(theirs, ours, groups)["p"] == result["p"]
+    assert paired_test(ours, ours, groups)["p"] == 1
+
+
+def test_two_groups_prove_nothing():
+    result = paired_test(np.array([1, 1, 1, 1], bool), np.array([0, 0, 0, 1], bool), [0, 0, 1, 1])
+    assert result["p"] == pytest.approx(0.5, abs=0.01) and result["interval"] is None
+
+
+@pytest.mark.parametrize(("n_groups", "size"), [(2, 30), (12, 20), (200, 1)])
+def test_the_paired_test_holds_its_level(n_groups, size, monkeypatch):
+    monkeypatch.setattr("torchmedieval.evaluation.bootstrap.PERMUTATIONS", 999)
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(n_groups), size)
+
+    def rejections(their_skill):
+        """Each system suits some groups better than others."""
+        skills = np.array([4, their_skill])[:, None, None]
+        chances = random.beta(skills, 2, (2, 400, n_groups))[..., groups]
+        ours, theirs = (random.random(chances.shape) < chances).astype(int)
+        return np.mean([permutation_p(leads, groups) < 0.05 for leads in ours - theirs])
+
+    assert rejections(4) <= 0.05 + 0.02  # two standard errors of 400 trials
+    assert n_groups == 2 or rejections(1) > 0.5
+
+
+def test_intervals_of_ten_groups_hold_the_truth():
+    random, groups = np.random.default_rng(0), np.repeat(np.arange(10), 20)
+    right = random.random((150, 200)) < random.beta(3, 2, (150, 10))[:, groups]
+    ends = np.array([accuracy_interval(trial, groups) for trial in right])
+    assert np.mean((ends[:, 0] <= 0.6) & (ends[:, 1] >= 0.6)) >= 0.91
+
+
+@pytest.mark.parametrize(
+    ("right", "verdict"), [(20, "no better"), (23, "not clearly better"), (36, None)]
+)
+def test_a_model_that_does_not_beat_the_majority_is_said_to(right, verdict):
+    y = np.arange(40) % 2
+    given = predictions(y, (np.where(np.arange(40) < right, y, 1 - y) - 0.5)[:, None])
+    figures = measure(given) | {"intervals": intervals(given, np.arange(40))}
+    for table in (
+        tables.overview(figures),
+        tables.splits({"train": figures, "validation": figures, "test": None}),
+    ):
+        said = [note for note in table.notes if "largest class" in note]
+        assert [f"is {verdict} than" in note for note in said] == [True] * bool(verdict)
+
+
+def test_figures_and_tables_stay_small_with_very_many_classes():
+    y = np.arange(2500)
+    said = np.where(y < 100, 7, y)
+    given = predictions(y, np.eye(2500, dtype=np.float32)[said])
+    figures = measure(given) | {"intervals": intervals(given, y)}
+    assert figures["confusion"] is None and len(json.dumps(figures)) < 300_000
+    assert figures["commonest_confusions"][0] == {"gold": "0", "label": "7", "rows": 1}
+    assert figures["macro"]["recall"] == pytest.approx(2401 / 2500)
+    assert [len(table(figures).rows) for table in (tables.confusion, tables.by_class)] == [20, 42]

@@ -3,7 +3,12 @@
 import argparse
 import json
 
-from torchmedieval.cli.inputs import SetAside, add_input_arguments, add_model_argument
+from torchmedieval.cli.inputs import (
+    SetAside,
+    add_input_arguments,
+    add_model_argument,
+    preferred_text,
+)
 from torchmedieval.errors import InputError
 
 
@@ -37,7 +42,7 @@ def run(options: argparse.Namespace) -> int:
     trained, set_aside = load_model(options.model), SetAside()
     baseline = find_baseline(options.against, trained) if options.against else None
     data = DataConfig(
-        text=options.text_column,
+        text=options.text_column or "text",
         label=options.label_column,
         group=options.group,
         id=options.id_column,
@@ -49,7 +54,15 @@ def run(options: argparse.Namespace) -> int:
     )
     features = baseline.features_with(trained.featuriser) if baseline else trained.featuriser
     examples = examples_from_files(
-        options.paths, data, features, set_aside, trained.classes, fields
+        options.paths,
+        data,
+        features,
+        set_aside,
+        trained.classes,
+        fields,
+        split="test",
+        preferred_text=preferred_text(options, getattr(trained, "text_column", "")),
+        join_pages=options.join_pages,
     )
 
     predictions, groups = Predictions.of(trained, examples), examples.groups()

@@ -33,9 +33,14 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.config.settings import LENGTH_COLUMN
     from torchmedieval.datasets.count_table import count_table
     from torchmedieval.reports.rows import write_rows
+    from torchmedieval.system.writing import whole_file
 
     set_aside = SetAside()
-    table = count_table(options.paths, input_columns(options), config, set_aside)
+    options.text_column = options.text_column or (
+        config.data.text if config.data.text.isdecimal() else None
+    )
+    options.lines |= config.data.lines
+    table = count_table(options.paths, input_columns(options, config.data.text), config, set_aside)
     rows = np.flatnonzero(table[LENGTH_COLUMN].to_numpy() >= options.min_words)
     if options.sample is not None:
         rows = np.sort(
@@ -45,7 +50,6 @@ def run(options: argparse.Namespace) -> int:
     if len(rows) == 0:
         raise InputError("no text is left to write: see --min-words and --sample")
     batches = (batch.to_pydict() for batch in table.take(rows).to_batches(ROWS_AT_A_TIME))
-    options.out.parent.mkdir(parents=True, exist_ok=True)
-    with options.out.open("x", encoding="utf-8", newline="") as file:
+    with whole_file(options.out) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         write_rows(batches, "csv", file)
     return set_aside.status

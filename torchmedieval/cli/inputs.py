@@ -18,7 +18,7 @@ SOME_SET_ASIDE = 3
 
 
 class SetAside:
-    """Names each bad row or file on stderr as it is passed over, and sets the exit status."""
+    """Names the bad rows and files on stderr, and sets the exit status."""
 
     def __init__(self) -> None:
         self.count = 0
@@ -43,19 +43,37 @@ def add_input_arguments(parser: argparse.ArgumentParser, typed_text: bool = Fals
     parser.add_argument("paths", nargs="*" if typed_text else "+", metavar="PATH", help=paths)
     if typed_text:
         parser.add_argument("--text", action="append", help="a text, in place of paths")
-    parser.add_argument("--text-column", default="text", metavar="NAME", help="default: text")
+    parser.add_argument(
+        "--text-column",
+        metavar="NAME",
+        help="default: the one that the model was trained on, or text",
+    )
     parser.add_argument("--id-column", default="id", metavar="NAME", help="default: id")
     parser.add_argument("--lines", action="store_true", help="plain text has one record per line")
+    parser.add_argument(
+        "--join-pages", action="store_true", help="a folder of ALTO or PAGE files is one manuscript"
+    )
 
 
-def input_columns(options: argparse.Namespace) -> "Columns":
+def preferred_text(options: argparse.Namespace, trained_on: str) -> str:
+    """The model's own text column, unless one is named. A position fits no other file."""
+    return "" if options.text_column or trained_on.isdecimal() else trained_on
+
+
+def input_columns(options: argparse.Namespace, trained_on: str) -> "Columns":
     from torchmedieval.formats import Columns
 
-    return Columns(options.text_column, id=options.id_column, lines=options.lines)
+    return Columns(
+        options.text_column or "text",
+        id=options.id_column,
+        lines=options.lines,
+        preferred_text=preferred_text(options, trained_on),
+        join_pages=options.join_pages,
+    )
 
 
 def read_inputs(
-    options: argparse.Namespace, featuriser: "Featuriser", set_aside: SetAside
+    options: argparse.Namespace, featuriser: "Featuriser", set_aside: SetAside, trained_on: str = ""
 ) -> Iterator["pa.Table"]:
     """The records that the paths or `--text` give, with the columns that the features need."""
     import pyarrow as pa
@@ -75,6 +93,14 @@ def read_inputs(
         )
 
     from torchmedieval.datasets.loading import columns_for
+
+    columns = columns_for(featuriser, input_columns(options, trained_on))
+    return _read(options.paths, columns, set_aside)
+
+
+def _read(paths: list[str], columns: "Columns", set_aside: SetAside) -> Iterator["pa.Table"]:
+    from torchmedieval.datasets.set_aside import by_cause
     from torchmedieval.formats import read_records
 
-    return read_records(options.paths, columns_for(featuriser, input_columns(options)), set_aside)
+    with by_cause(set_aside) as causes:
+        yield from read_records(paths, columns, causes)

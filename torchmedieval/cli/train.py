@@ -2,6 +2,7 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from torchmedieval.cli.inputs import SetAside
 from torchmedieval.config.loading import load_config, parse_value, setting_names
@@ -24,15 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "settings, which override the config's", "docs/configuration.md describes each"
     )
     for name in setting_names():
-        several = "+" if name in SEVERAL_PATHS else None
+        several: dict[str, Any] = (
+            {"nargs": "+", "action": "extend"} if name in SEVERAL_PATHS else {}
+        )
         settings.add_argument(
             f"--{name}",
             *ALIASES.get(name, ()),
             dest=name,
             type=parse_value,
-            nargs=several,
             default=argparse.SUPPRESS,
             metavar="X",
+            **several,
         )
 
 

@@ -1,6 +1,6 @@
 """From the labels that users give to an ordered array of classes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,39 +9,75 @@ from torchmedieval.errors import InputError
 from torchmedieval.formats import label_key
 from torchmedieval.formats.columns import listing
 
-MOST_CLASSES = 1000
+MOST_CLASSES = 2500
 
 
 def class_index(name: Any, classes: Iterable[Any], setting: str) -> int:
     """Which class a setting names, in any letter case."""
-    names = [str(label) for label in classes]
-    if str(name) in names:
-        return names.index(str(name))
-    keys = [label_key(label) for label in names]
-    if label_key(str(name)) not in keys:
-        raise InputError(f"{setting}: no class {name!r}; the classes are {listing(names)}")
-    return keys.index(label_key(str(name)))
+    classes = list(classes)
+    if (index := match_classes([name], classes)[0]) < 0:
+        raise InputError(f"{setting}: no class {name!r}; the classes are {listing(classes)}")
+    return int(index)
+
+
+def class_indices(labels: Sequence[Any], classes: Sequence[Any], source: str) -> np.ndarray:
+    """Each label's index among a model's classes. An unknown label is refused."""
+    indices = match_classes(labels, classes)
+    if unknown := list(dict.fromkeys(labels[i] for i in np.flatnonzero(indices < 0))):
+        raise InputError(
+            f"{source}: the model has no class {listing(unknown)}; it has {listing(classes)}"
+        )
+    return indices
+
+
+def match_classes(labels: Iterable[Any], classes: Sequence[Any]) -> np.ndarray:
+    """Each label's index, or -1: that of an equal class, or else of one that is written alike.
+
+    Classes read from a file are strings, so the label 1 must find the class "1".
+    """
+    equal = {label: index for index, label in enumerate(classes)}
+    alike = {label_key(str(label)): index for label, index in reversed(equal.items())}
+    indices = (equal[x] if x in equal else alike.get(label_key(str(x)), -1) for x in labels)
+    return np.fromiter(indices, np.int32)
+
+
+def sorted_order(classes: Collection[Any]) -> list[int]:
+    """The indices that sort the classes, with numbers before strings."""
+    keys = [(isinstance(label, str), label) for label in classes]
+    return sorted(range(len(keys)), key=keys.__getitem__)
 
 
 def ordered_classes(labels: Iterable[Any], positive: str | None) -> np.ndarray:
     """Sorted, except that of two classes the positive one comes last."""
-    classes = sorted(set(labels), key=lambda label: (isinstance(label, str), label))
-    if len(classes) > MOST_CLASSES:
+    distinct = list(set(labels))
+    if len(distinct) > MOST_CLASSES:
         raise InputError(
-            f"{len(classes):,} different labels, and the limit is {MOST_CLASSES:,}: "
+            f"{len(distinct):,} different labels, and the limit is {MOST_CLASSES:,}: "
             "is this the label column?"
         )
+    classes = [distinct[index] for index in sorted_order(distinct)]
     if positive is not None and len(classes) == 2:
         classes.append(classes.pop(class_index(positive, classes, "data.positive")))
+    check_positive(classes, positive)
     return as_array(classes)
-
-
-def as_list(labels: Any) -> list[Any]:
-    if hasattr(labels, "to_pylist"):  # Arrow
-        return labels.to_pylist()
-    return labels.tolist() if hasattr(labels, "tolist") else list(labels)
 
 
 def as_array(classes: Sequence[Any]) -> np.ndarray:
     """Labels of mixed types stay as they are, where NumPy would turn them all into strings."""
     return np.array(classes, dtype=object if len(set(map(type, classes))) > 1 else None)
+
+
+def check_positive(classes: Sequence[Any], positive: str | None) -> None:
+    """Refuse a `data.positive` that could have no effect on these ordered classes."""
+    if positive is None or len(classes) < 2:
+        return
+    if len(classes) > 2:
+        raise InputError(
+            f"data.positive chooses between two classes, and there are {len(classes):,}: "
+            f"{listing(classes)}; correct the labels, or set it to null"
+        )
+    if class_index(positive, classes, "data.positive") == 0:
+        raise InputError(
+            f"data.positive: the model to start from has {classes[1]!r} as its positive class, "
+            "and keeps it"
+        )

@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from torchmedieval.config.settings import LENGTH_COLUMN, Config
-from torchmedieval.datasets.loading import SetAside, group_columns
+from torchmedieval.datasets.loading import group_columns
+from torchmedieval.datasets.set_aside import SetAside, by_cause
 from torchmedieval.errors import InputError
 from torchmedieval.features.named import NamedFeatures
 from torchmedieval.formats import Columns, MissingColumn, read_records
@@ -32,15 +33,21 @@ def count_table(
             table = table.append_column(name, [column])
         return table
 
-    parts = list(ordered_map(count, _with_any_labels(paths, columns, config, set_aside)))
+    columns = replace(columns, always_numbers=config.features.columns)
+    with by_cause(set_aside) as causes:
+        parts = list(ordered_map(count, _with_any_labels(paths, columns, config, causes)))
     if not parts:
         raise InputError(f"{', '.join(paths)}: no texts")
     table = pa.concat_tables(parts)
-    return table.select([n for n in table.column_names if table[n].null_count < len(table)])
+    names = [name for name in table.column_names if table[name].null_count < len(table)]
+    # The config must find its label column in the table.
+    return table.select(names).rename_columns(
+        [config.data.label if n == "label" else n for n in names]
+    )
 
 
 def _with_any_labels(
-    paths: Sequence[str], columns: Columns, config: Config, set_aside: SetAside
+    paths: Sequence[str], columns: Columns, config: Config, set_aside: SetAside | None
 ) -> Iterator[pa.Table]:
     groups = group_columns(config.data)
     labelled = replace(columns, label=config.data.label, optional=groups)

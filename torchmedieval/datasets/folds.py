@@ -4,9 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from torchmedieval.config.settings import Config
+from torchmedieval.config.settings import Config, DataConfig
+from torchmedieval.datasets.classes import sorted_order
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
+from torchmedieval.formats.columns import listing
+
+# With fewer held-out rows or groups than this, the default share gives way to cross-validation.
+FEWEST_ROWS, FEWEST_GROUPS, DEFAULT_FOLDS = 100, 20, 5
 
 
 @dataclass(frozen=True)
@@ -23,60 +28,98 @@ def make_folds(
         if config.data.folds:
             raise InputError("give data.folds or files for data.validation, not both")
         return [Fold(examples, given)], []
+    notices = []
     if config.data.folds:
         parts = k_folds(examples, config.data.folds, config.seed)
+        check_folds(examples, parts, config.data.folds)
     elif isinstance(config.data.validation, float) and config.data.validation:
         parts = [split(examples, config.data.validation, config.seed)]
+        is_default = config.data.validation == DataConfig().validation and config.data.refit
+        if is_default and too_small(parts[0][1]):
+            parts = k_folds(examples, DEFAULT_FOLDS, config.seed, keep_every_class=True)
     else:
         return [], []
     folds = [Fold(train, without_repeats(held_out, train)) for train, held_out in parts]
-    notices = []
     if repeats := sum(len(rows) for _, rows in parts) - sum(len(f.held_out) for f in folds):
         notices.append(f"{repeats:,} held-out rows repeat a training text, and are not counted.")
     if not (folds := [fold for fold in folds if len(fold.held_out)]):
-        notices.append("Too few rows or groups to hold any out for validation.")
+        return [], [*notices, "Too few rows or groups to hold any out for validation."]
+    if len(folds) > 1 and not config.data.folds:
+        notices.append(
+            f"A tenth of the rows is too little to judge by, so validation is over {len(folds)} "
+            "folds: each row is scored by a model that never saw it."
+        )
+    tested = np.concatenate([fold.held_out.y for fold in folds])
+    if len(untested := np.setdiff1d(examples.y, tested)):
+        names = listing(examples.classes[untested].tolist(), 5)
+        notices.append(f"Validation says nothing of {names}: too few {unit(examples)} to hold out.")
     return folds, notices
 
 
-def k_folds(examples: LabelledRows, k: int, seed: int) -> list[tuple[LabelledRows, LabelledRows]]:
+def too_small(held_out: LabelledRows) -> bool:
+    fewest = FEWEST_GROUPS if held_out.group_column else FEWEST_ROWS
+    return len(held_out) < FEWEST_ROWS or len(np.unique(held_out.groups())) < fewest
+
+
+def unit(examples: LabelledRows) -> str:
+    return f"values of {examples.group_column!r}" if examples.group_column else "different rows"
+
+
+def k_folds(
+    examples: LabelledRows, k: int, seed: int, keep_every_class: bool = False
+) -> list[tuple[LabelledRows, LabelledRows]]:
     """Deal whole groups to the folds, class by class, so that each fold gets some of each."""
-    groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
-    unit = f"values of {examples.group_column!r}" if examples.group_column else "different rows"
-    if len(groups) < k:
-        raise InputError(f"data.folds: {k} folds need {k} {unit}, and there are {len(groups)}")
-    group_class = np.zeros(len(groups), np.int64)
-    group_class[group_of_row] = examples.y
-    order = np.lexsort((shuffled_hashes(groups, seed), group_class))
-    fold_of_row = (np.argsort(order) % k)[group_of_row]
-    parts = [
-        (examples[np.flatnonzero(fold_of_row != f)], examples[np.flatnonzero(fold_of_row == f)])
-        for f in range(k)
-    ]
+    group_of_row, _ = stratified_groups(examples, seed)
+    masks = [group_of_row % k == fold for fold in range(k)]
+    if keep_every_class:
+        masks = [sparing_every_class(mask, group_of_row, examples.y) for mask in masks]
+    return [(examples[~mask], examples[mask]) for mask in masks]
+
+
+def check_folds(
+    examples: LabelledRows, parts: list[tuple[LabelledRows, LabelledRows]], k: int
+) -> None:
+    if (groups := sum(len(held_out) > 0 for _, held_out in parts)) < k:
+        raise InputError(f"data.folds: {k} folds need {k} {unit(examples)}, and there are {groups}")
     for train, _ in parts:
         if train.y.min() == train.y.max() and len(lost := np.setdiff1d(examples.y, train.y)):
             label = str(examples.classes[lost[0]])
-            raise InputError(f"data.folds: class {label!r} needs more {unit} to be cross-validated")
-    return parts
+            raise InputError(
+                f"data.folds: class {label!r} needs more {unit(examples)} to be cross-validated"
+            )
 
 
 def split(examples: LabelledRows, share: float, seed: int) -> tuple[LabelledRows, LabelledRows]:
-    """Hold out whole groups, about `share` of the rows, and leave each class some to train on."""
-    groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
-    order = np.argsort(shuffled_hashes(groups, seed))
-    rank = np.argsort(order)[group_of_row]
-    # Each group answers for one of its classes, so that every class gives up its share.
-    sizes, group_class = np.bincount(rank), np.zeros(len(groups), np.int64)
-    group_class[rank] = examples.y
-    taken = np.zeros(len(groups), bool)
-    for label in np.unique(group_class):
-        own = np.flatnonzero(group_class == label)
-        wanted = share * sizes[own].sum()
-        taken[own] = np.cumsum(sizes[own]) - sizes[own] / 2 < wanted
-        taken[own[0]] |= wanted >= 1  # even if its first group is far more than its share
-    held_out = taken[rank]
-    for label in np.setdiff1d(examples.y, examples.y[~held_out]):
-        held_out &= rank != rank[examples.y == label].max()
+    """Hold out whole groups, about `share` of each class, and leave each class some to train on."""
+    group_of_row, group_class = stratified_groups(examples, seed)
+    taken = []
+    for sizes in np.split(np.bincount(group_of_row), np.flatnonzero(np.diff(group_class)) + 1):
+        wanted = share * sizes.sum()
+        taken.append(np.cumsum(sizes) - sizes / 2 < wanted)
+        taken[-1][:1] |= wanted >= 1  # even if the first group is far larger than the share
+    held_out = sparing_every_class(np.concatenate(taken)[group_of_row], group_of_row, examples.y)
     return examples[~held_out], examples[held_out]
+
+
+def stratified_groups(examples: LabelledRows, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Number the groups by class, and at random within a class. Each has one of its rows' labels.
+
+    Returns each row's group and each group's class. Neither depends on which class is positive.
+    """
+    groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
+    group_class = np.zeros(len(groups), np.int64)
+    group_class[group_of_row] = np.argsort(sorted_order(examples.classes.tolist()))[examples.y]
+    order = np.lexsort((shuffled_hashes(groups, seed), group_class))
+    return np.argsort(order)[group_of_row], group_class[order]
+
+
+def sparing_every_class(
+    held_out: np.ndarray, group_of_row: np.ndarray, y: np.ndarray
+) -> np.ndarray:
+    """Give one group back to training for each class that would have no training row."""
+    last_group = np.zeros(y.max(initial=0) + 1, np.int64)
+    np.maximum.at(last_group, y, group_of_row)
+    return held_out & ~np.isin(group_of_row, last_group[np.setdiff1d(y, y[~held_out])])
 
 
 def without_repeats(examples: LabelledRows, seen: LabelledRows) -> LabelledRows:

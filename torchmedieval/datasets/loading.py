@@ -1,25 +1,26 @@
-"""From files, or from Python objects, to labelled examples."""
+"""From files to labelled rows."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.config.loading import data_path
 from torchmedieval.config.settings import DataConfig
-from torchmedieval.datasets.classes import as_list, ordered_classes
+from torchmedieval.datasets.classes import check_positive, class_indices, ordered_classes
+from torchmedieval.datasets.label_check import bad_classes, check_classes
 from torchmedieval.datasets.rows import LabelledRows, collect
+from torchmedieval.datasets.set_aside import Causes, SetAside, by_cause
+from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.formats import Columns, MissingColumn, label_key, read_records, tidy_labels
 from torchmedieval.formats.arrays import from_strings, to_numpy
-from torchmedieval.formats.columns import listing
+from torchmedieval.formats.columns import PLACE, listing
 
 GROUP_COLUMNS = ("work", "group")  # used when present, unless another is named
-SetAside = Callable[[InputError], None]
 
 
 def group_columns(data: DataConfig) -> tuple[str, ...]:
@@ -43,17 +44,48 @@ def examples_from_files(
     set_aside: SetAside | None = None,
     classes: np.ndarray | None = None,
     fields: tuple[str, ...] = (),
+    split: str = "train",
+    preferred_text: str = "",
+    join_pages: bool = False,
 ) -> LabelledRows:
-    """Read labelled files. Given `classes`, every label must be one of them."""
+    """Read labelled files: of a folder that holds splits, the one named `split`.
+
+    Given `classes`, every label must be one of them.
+    """
     groups = group_columns(data)
-    required = groups if data.group and classes is None else ()
+    required = groups if data.group and (classes is None or paths == data.train) else ()
     fields = tuple(dict.fromkeys(fields + required))
     optional = tuple(name for name in groups if name not in fields)
     columns = Columns(data.text, data.label, data.id, fields, optional, lines=data.lines)
-    tables = _read(paths, columns_for(featuriser, columns), data.positive, set_aside)
+    columns = replace(
+        columns, split=split, preferred_text=preferred_text, join_pages=join_pages, places=True
+    )
+    source, known = ", ".join(paths), [] if classes is None else list(map(str, classes))
+    with by_cause(set_aside) as causes:
+        tables = _read(paths, columns_for(featuriser, columns), data.positive, causes)
+        examples, places = _collect(tables, groups, known)
+        examples = _without_bad_labels(examples, places, known, causes)
+        if len(examples) == 0:
+            if causes:
+                causes.raise_commonest()
+            raise InputError(f"{source}: no labelled rows")
 
+    present = np.flatnonzero(np.bincount(examples.y))
+    names = examples.classes[present].tolist()
+    if classes is None:
+        check_classes(examples, source)
+        classes = ordered_classes(names, data.positive)
+    check_positive(classes.tolist(), data.positive)
+    y = class_indices(names, list(map(str, classes)), source)[present.searchsorted(examples.y)]
+    return replace(examples, y=y, classes=classes, ngrams=featuriser.ngrams)
+
+
+def _collect(
+    tables: Iterator[pa.Table], groups: tuple[str, ...], known: list[str]
+) -> tuple[LabelledRows, SpillList]:
+    """Every row, with the labels found as its classes; and tables that say where each stands."""
     spellings: dict[str, int] = {}
-    codes: list[np.ndarray] = []
+    codes, places = [np.zeros(0, np.int32)], SpillList()
     filled: set[str] = set()
 
     def noting_labels() -> Iterator[pa.Table]:
@@ -61,28 +93,40 @@ def examples_from_files(
         for table in tables:
             if has_text not in (None, has_text := "text" in table.column_names):
                 raise InputError(
-                    f"{table['id'][0]}: give either texts or tables of counts, not both"
+                    f"{table[PLACE][0]}: give either texts or tables of counts, not both"
                 )
             encoded = table["label"].combine_chunks().dictionary_encode()
-            known = [
-                spellings.setdefault(s, len(spellings)) for s in encoded.dictionary.to_pylist()
-            ]
-            codes.append(np.array(known, np.int32)[to_numpy(encoded.indices, np.int32)])
+            seen = [spellings.setdefault(s, len(spellings)) for s in encoded.dictionary.to_pylist()]
+            codes.append(np.array(seen, np.int32)[to_numpy(encoded.indices, np.int32)])
             filled.update(name for name in groups if table[name].null_count < len(table))
-            yield table
+            places.append(table.select([PLACE]), table[PLACE].nbytes)
+            yield table.drop_columns(PLACE)
 
     def labels() -> tuple[np.ndarray, np.ndarray]:
-        if not spellings:
-            raise InputError(f"{', '.join(paths)}: no labelled rows")
         rows = np.concatenate(codes)
-        counts = dict(zip(spellings, np.bincount(rows).tolist(), strict=True))
-        tidy = tidy_labels(counts, [] if classes is None else [str(c) for c in classes])
-        found = ordered_classes(tidy.values(), data.positive) if classes is None else classes
-        tidied = [tidy[spelling] for spelling in spellings]
-        return _indices(tidied, [str(c) for c in found], ", ".join(paths))[rows], found
+        tidy = tidy_labels(dict(zip(spellings, np.bincount(rows).tolist(), strict=True)), known)
+        index: dict[str, int] = {}
+        tidied = [index.setdefault(tidy[spelling], len(index)) for spelling in spellings]
+        return np.array(tidied, np.int32)[rows], np.array(list(index), object)
 
     examples = collect(noting_labels(), labels)
-    return replace(examples, group_column=next((name for name in groups if name in filled), None))
+    group_column = next((name for name in groups if name in filled), None)
+    return replace(examples, group_column=group_column), places
+
+
+def _without_bad_labels(
+    examples: LabelledRows, places: SpillList, known: list[str], causes: Causes | None
+) -> LabelledRows:
+    if len(examples) == 0 or not (reasons := bad_classes(examples, set(known))):
+        return examples
+    is_bad = np.isin(examples.y, list(reasons))
+    bad = replace(examples[is_bad], stored=places)
+    for place, label in zip(bad.table().column(0).to_pylist(), bad.y.tolist(), strict=True):
+        error = InputError(f"{place}: {reasons[label]}")
+        if causes is None:
+            raise error
+        causes(error)
+    return examples[~is_bad]
 
 
 def _read(
@@ -112,50 +156,3 @@ def _name_marks(table: pa.Table, positive: str) -> pa.Table:
         raise InputError(f"column {positive!r} should hold 1 or 0, not {listing(sorted(wrong))}")
     labels = from_strings([names[mark] for mark in marks]).cast(pa.string())
     return table.set_column(table.column_names.index("label"), "label", labels)
-
-
-def examples_from_memory(
-    batches: Iterable[pa.Table],
-    labels: Any,
-    groups: Any,
-    positive: str | None,
-    classes: np.ndarray | None,
-) -> LabelledRows:
-    """Labels are taken exactly as given."""
-    given = as_list(labels)
-    try:
-        distinct = dict.fromkeys(given)
-    except TypeError:
-        raise InputError("give one label for each text, not a list of them") from None
-    plain = [label.item() if isinstance(label, np.generic) else label for label in distinct]
-    for label, original in zip(plain, distinct, strict=True):
-        if not isinstance(label, str | int | float) or label != label:
-            row = next(row for row, other in enumerate(given) if other is original)
-            raise InputError(f"label {row} is {label!r:.40}; labels are strings or numbers")
-    found = ordered_classes(plain, positive) if classes is None else classes
-    index = dict(zip(distinct, _indices(plain, found.tolist(), "labels").tolist(), strict=True))
-    y = np.fromiter(map(index.__getitem__, given), np.int32, len(given))
-    if groups is not None:
-        batches = _with_groups(batches, as_list(groups), len(y))
-    examples = collect(batches, lambda: (y, found), may_spill=False)  # they fit in memory
-    if len(examples) != len(y):
-        raise InputError(f"{len(examples)} texts but {len(y)} labels")
-    return replace(examples, group_column=None if groups is None else "group")
-
-
-def _with_groups(batches: Iterable[pa.Table], groups: list[Any], rows: int) -> Iterator[pa.Table]:
-    if len(groups) != rows:
-        raise InputError(f"{rows} labels but {len(groups)} groups")
-    names = ("" if group is None else str(group) for group in groups)
-    for table in batches:
-        yield table.append_column(
-            "group", from_strings([next(names, "") for _ in range(len(table))])
-        )
-
-
-def _indices(labels: list[Any], classes: list[Any], source: str) -> np.ndarray:
-    if unknown := [label for label in dict.fromkeys(labels) if label not in classes]:
-        raise InputError(
-            f"{source}: the model has no class {listing(unknown)}; it has {listing(classes)}"
-        )
-    return np.array([classes.index(label) for label in labels], np.int32)

@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
+from torchmedieval.config.settings import NgramConfig
 from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.kernels.vocabulary import WORD_SEED, extend_hash
+from torchmedieval.features.ngrams import ngram_alphabet
 from torchmedieval.formats.arrays import from_numpy
 from torchmedieval.formats.texts import batch_slices, row_sizes, utf8_buffers
+from torchmedieval.system.parallel import ordered_map
 
-PILE_BYTES = 1 << 20, 16 << 20  # least and most
+CHUNK_BYTES = 1 << 20, 16 << 20  # the least and the most that `batches` reads at once
 
 
 @dataclass(frozen=True)
@@ -28,12 +33,29 @@ class LabelledRows:
     classes: np.ndarray
     group_column: str | None = None
     hashed: dict[str, np.ndarray] = field(default_factory=dict)  # whole columns; subsets share it
+    ngrams: NgramConfig | None = None  # how the model reads texts, which decides what a repeat is
+    kind: str = "class"  # of target
+    weights: np.ndarray | None = None  # [n] how much each row counts in the loss
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, which: np.ndarray | slice) -> "LabelledRows":
-        return replace(self, rows=self.rows[which], sizes=self.sizes[which], y=self.y[which])
+        return replace(self, **{name: values[which] for name, values in self._by_row.items()})
+
+    @staticmethod
+    def joined(parts: Sequence["LabelledRows"]) -> "LabelledRows":
+        """Subsets of the same rows, end to end."""
+        arrays: dict[str, Any] = {
+            name: np.concatenate([part._by_row[name] for part in parts])
+            for name in parts[0]._by_row
+        }
+        return replace(parts[0], **arrays)
+
+    @property
+    def _by_row(self) -> dict[str, Any]:
+        arrays = {"rows": self.rows, "sizes": self.sizes, "y": self.y, "weights": self.weights}
+        return {name: values for name, values in arrays.items() if values is not None}
 
     @property
     def column_names(self) -> list[str]:
@@ -57,12 +79,12 @@ class LabelledRows:
         """Consecutive slices of these rows as tables, without holding them all in memory."""
         slices = batch_slices(self.sizes) if slices is None else slices
         sizes = np.array([self.sizes[rows].sum() for rows in slices], np.int64)
-        # Each pile visits every stored table, so a larger set takes larger piles.
-        pile_bytes = int(np.clip(sizes.sum() // 16, *PILE_BYTES))
-        for pile in batch_slices(sizes, pile_bytes):
-            start = slices[pile][0].start
-            table = self[start : slices[pile][-1].stop].table(columns)
-            yield from (table[rows.start - start : rows.stop - start] for rows in slices[pile])
+        # Each chunk visits every stored table, so a larger set takes larger chunks.
+        chunk_bytes = int(np.clip(sizes.sum() // 16, *CHUNK_BYTES))
+        for chunk in batch_slices(sizes, chunk_bytes):
+            start = slices[chunk][0].start
+            table = self[start : slices[chunk][-1].stop].table(columns)
+            yield from (table[rows.start - start : rows.stop - start] for rows in slices[chunk])
 
     def hashes(self, column: str) -> np.ndarray:
         """A stable number for each row's value in a column of strings; 0 where it is empty."""
@@ -71,8 +93,21 @@ class LabelledRows:
         return self.hashed[column][self.rows]
 
     def fingerprints(self) -> np.ndarray:
-        """Equal for repeats of a text. Rows of numbers may be equal by chance, so theirs differ."""
-        return self.hashes("text") if "text" in self.column_names else self.rows.astype(np.uint64)
+        """Equal for texts that the model reads alike, whatever their case, accents or spacing.
+
+        Rows of numbers may be equal by chance, so each has its own.
+        """
+        if "text" not in self.column_names:
+            return self.rows.astype(np.uint64)
+        if "text" not in self.hashed:
+            alphabet = ngram_alphabet(replace(self.ngrams or NgramConfig(), accented=""))
+
+            def hash_texts(table: pa.Table) -> np.ndarray:
+                tokens = scan(table["text"], alphabet)
+                return _hash_tokens(tokens.ids, tokens.offsets, tokens.hashes)
+
+            self.hashed["text"] = np.concatenate(list(ordered_map(hash_texts, self.stored)))
+        return self.hashed["text"][self.rows]
 
     def groups(self) -> np.ndarray:
         """Equal for rows that belong together. A row without a group goes with its repeats."""
@@ -105,12 +140,26 @@ def _hash_strings(column: pa.ChunkedArray) -> np.ndarray:
 
 
 @kernel
-def _hash_slices(data: Any, bounds: Any) -> Any:
+def _hash_tokens(
+    ids: NDArray[np.uint32], offsets: NDArray[np.int64], word_hashes: NDArray[np.uint64]
+) -> NDArray[np.uint64]:
+    hashes = np.full(len(offsets) - 1, WORD_SEED, np.uint64)
+    for row in range(len(hashes)):
+        for word in ids[offsets[row] : offsets[row + 1]]:
+            # A product carries only upward, so the shift brings the high bits back down.
+            hashes[row] = extend_hash(
+                hashes[row] ^ (hashes[row] >> np.uint64(32)), word_hashes[word]
+            )
+    return hashes
+
+
+@kernel
+def _hash_slices(data: NDArray[np.uint8], bounds: NDArray[np.int64]) -> NDArray[np.uint64]:
     hashes = np.zeros(len(bounds) - 1, np.uint64)
     for row in range(len(hashes)):
         state = WORD_SEED
         for byte in data[bounds[row] : bounds[row + 1]]:
-            if byte > 32:  # spacing makes no text new
+            if byte > 32:  # ignore spacing
                 state = extend_hash(state, byte)
         hashes[row] = 0 if state == WORD_SEED else state
     return hashes

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from torchmedieval.config.loading import load_config
-from torchmedieval.datasets.classes import class_index
+from torchmedieval.datasets.classes import class_indices
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.rule import CONDITION, parse_rule
@@ -36,7 +36,7 @@ def find_baseline(name: str, trained: TrainedModel) -> Baseline:
     if (name == "rule" or CONDITION.match(name)) and not Path(name).exists():
         return rule_baseline(name, trained)
     other = load_model(name)
-    ours = np.array([class_index(c, trained.classes, f"--against {name}") for c in other.classes])
+    ours = class_indices(other.classes.tolist(), trained.classes.tolist(), f"--against {name}")
     return Baseline(
         name, other.featuriser, lambda rows: ours[other.decide(other.score_all(rows.batches()))]
     )

@@ -1,18 +1,20 @@
 """The figures of one model on one set of labelled rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.evaluation.ranking import f_score, rank
+from torchmedieval.evaluation.ranking import f_score, ranking_areas
 from torchmedieval.inference.trained import Scores, TrainedModel
 
 CALIBRATION_BINS = 10
 EXCERPT = 300  # characters
+MOST_DETAILED = 100  # classes that get a full confusion matrix, and an interval for each rate
+MOST_CONFUSIONS = 20
+BLOCK = 1 << 20  # logits handled at once, so that many classes need no second copy of them
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,14 +33,15 @@ class Predictions:
         return Predictions(examples, scores, trained.decide(scores))
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        scores = Scores(self.scores.logits[rows], self.scores.n_words[rows])
+        by_row = {field.name: getattr(self.scores, field.name) for field in fields(self.scores)}
+        scores = replace(self.scores, **{n: v[rows] for n, v in by_row.items() if np.ndim(v)})
         return Predictions(self.examples[rows], scores, self.predicted[rows])
 
     @property
     def y(self) -> np.ndarray:
         return self.examples.y
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [str(label) for label in self.examples.classes]
 
@@ -50,22 +53,43 @@ class Predictions:
     def log_probabilities(self) -> np.ndarray:
         return log_probabilities(self.scores.logits)
 
+    @cached_property
+    def log_normaliser(self) -> np.ndarray:
+        """[rows]: with more than two classes, a log-probability is a logit minus this."""
+        logits = self.scores.logits
+        return np.concatenate(
+            list(map(log_sum_exp, np.array_split(logits, logits.size // BLOCK + 1)))
+        )
+
+    def log_probability(self, classes: np.ndarray | int) -> np.ndarray:
+        """[rows]: of one class for each row."""
+        rows = np.arange(len(self.y))
+        if self.scores.logits.shape[1] == 1:
+            return self.log_probabilities[rows, classes]
+        return self.scores.logits[rows, classes] - self.log_normaliser
+
     @property
     def losses(self) -> np.ndarray:
-        return -self.log_probabilities[np.arange(len(self.y)), self.y]
+        return -self.log_probability(self.y)
 
     @cached_property
     def stated(self) -> tuple[np.ndarray, np.ndarray]:
         """The probability that `predict` prints for each row, and whether that class is right."""
-        about = 1 if len(self.names) == 2 else self.predicted
-        return np.exp(self.log_probabilities[np.arange(len(self.y)), about]), self.y == about
+        about = 1 if len(self.examples.classes) == 2 else self.predicted
+        return np.exp(self.log_probability(about)), self.y == about
 
 
 def log_probabilities(logits: np.ndarray) -> np.ndarray:
     """[rows, 1 or classes] to [rows, classes]; exact where a probability would round to 0."""
     if logits.shape[1] == 1:
         return -np.logaddexp(0, logits * [1, -1])
-    return torch.log_softmax(torch.from_numpy(logits), dim=1).numpy()
+    return logits - log_sum_exp(logits)[:, None]
+
+
+def log_sum_exp(logits: np.ndarray) -> np.ndarray:
+    """Of each row. SciPy's takes several times as long."""
+    largest = logits.max(axis=1)
+    return largest + np.log(np.exp(logits - largest[:, None]).sum(axis=1))
 
 
 def headline(predictions: Predictions) -> dict[str, Any]:
@@ -85,9 +109,12 @@ def headline(predictions: Predictions) -> dict[str, Any]:
 def measure(predictions: Predictions, beta: float = 1.0) -> dict[str, Any]:
     """As JSON. The confusion matrix has the true classes in rows. What is 0/0 is None."""
     k, y = len(predictions.names), predictions.y.astype(np.int64)
-    confusion = np.bincount(y * k + predictions.predicted, minlength=k * k).reshape(k, k)
-    gold = confusion.sum(1)
-    by_class, macro, accuracy = rates(confusion.diagonal(), gold, confusion.sum(0), beta)
+    predicted, gold = predictions.predicted, np.bincount(y, minlength=k)
+    hits = np.bincount(y[predictions.right], minlength=k)
+    by_class, macro, accuracy = rates(hits, gold, np.bincount(predicted, minlength=k), beta)
+    confusion = None
+    if k <= MOST_DETAILED:
+        confusion = np.bincount(y * k + predicted, minlength=k * k).reshape(k, k).tolist()
     return {
         **headline(predictions),
         **areas(predictions),
@@ -99,9 +126,21 @@ def measure(predictions: Predictions, beta: float = 1.0) -> dict[str, Any]:
         # With one label for each text, every error is one false positive and one false negative.
         "micro": dict.fromkeys(macro, float(accuracy)),
         "macro": {key: float(value) for key, value in macro.items()},
-        "confusion": confusion.tolist(),
+        "confusion": confusion,
+        "commonest_confusions": commonest_confusions(predictions),
         "calibration": calibration(predictions),
     }
+
+
+def commonest_confusions(predictions: Predictions) -> list[dict[str, Any]]:
+    names, k = predictions.names, len(predictions.names)
+    cells = predictions.y.astype(np.int64) * k + predictions.predicted
+    cells, counts = np.unique(cells[~predictions.right], return_counts=True)
+    top = np.argsort(-counts, kind="stable")[:MOST_CONFUSIONS]
+    return [
+        {"gold": names[cell // k], "label": names[cell % k], "rows": rows}
+        for cell, rows in zip(cells[top].tolist(), counts[top].tolist(), strict=True)
+    ]
 
 
 def rates(
@@ -126,10 +165,15 @@ def areas(predictions: Predictions) -> dict[str, float | None]:
     if len(present := np.flatnonzero(np.bincount(y))) < 2:
         return {"roc_area": None, "pr_area": None}
     if logits.shape[1] == 1:
-        rankings = iter([rank(logits[:, 0], y == 1)])
+        found = [ranking_areas(logits[:, 0], y == 1)]
     else:
-        rankings = (rank(predictions.log_probabilities[:, c], y == c) for c in present)
-    roc, pr = np.mean([(ranking.roc_area, ranking.pr_area) for ranking in rankings], axis=0)
+        found = []
+        for block in np.array_split(
+            present, -(-len(present) // 16)
+        ):  # neighbours share a cache line
+            columns = np.subtract(logits[:, block].T, predictions.log_normaliser, order="C")
+            found += [ranking_areas(s, y == c) for s, c in zip(columns, block, strict=True)]
+    roc, pr = np.mean(found, axis=0)
     return {"roc_area": float(roc), "pr_area": float(pr)}
 
 
@@ -163,7 +207,7 @@ def listed(predictions: Predictions, quote: bool = False) -> list[dict[str, Any]
 
 def surest_mistakes(predictions: Predictions, most: int = 10) -> list[dict[str, Any]]:
     wrong = np.flatnonzero(~predictions.right)
-    sureness = predictions.log_probabilities[wrong, predictions.predicted[wrong]]
+    sureness = predictions.log_probability(predictions.predicted)[wrong]
     surest = wrong[np.argsort(-sureness, kind="stable")[:most]]
     return listed(predictions[surest], quote=True)
 

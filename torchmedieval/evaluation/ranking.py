@@ -25,22 +25,26 @@ class Ranking:
     def has_both(self) -> bool:
         return bool(self.hits[-1] and self.false_alarms[-1])
 
-    @property
-    def roc_area(self) -> float:
-        alarm_rate = self.false_alarms / self.false_alarms[-1]
-        return float(np.trapezoid(np.append(0, self.recall), np.append(0, alarm_rate)))
-
-    @property
-    def pr_area(self) -> float:
-        """Average precision."""
-        return float(np.diff(self.recall, prepend=0) @ self.precision)
-
 
 def rank(scores: np.ndarray, is_positive: np.ndarray) -> Ranking:
     order = np.argsort(-scores)
     last_of_tie = np.flatnonzero(np.diff(scores[order], append=-np.inf))
     hits = np.cumsum(is_positive[order])[last_of_tie]
     return Ranking(scores[order[last_of_tie]], hits, last_of_tie + 1 - hits)
+
+
+def ranking_areas(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, float]:
+    """The ROC area and the average precision. Both classes must be present.
+
+    Negatives that score below every positive count only by their number, and are not sorted.
+    """
+    positives = np.sort(scores[is_positive])
+    negatives = np.sort(scores[(scores >= positives[0]) & ~is_positive])
+    at_least = len(negatives) - negatives.searchsorted(positives, "left")
+    above = len(negatives) - negatives.searchsorted(positives, "right")
+    hits = len(positives) - positives.searchsorted(positives)
+    roc_area = 1 - (at_least + above).mean() / 2 / (len(scores) - len(positives))
+    return float(roc_area), float(np.mean(hits / (hits + at_least)))
 
 
 def f_score(precision: np.ndarray, recall: np.ndarray, beta: float) -> np.ndarray:

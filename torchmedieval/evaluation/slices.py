@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from torchmedieval.errors import InputError
-from torchmedieval.evaluation.bootstrap import intervals
+from torchmedieval.evaluation.bootstrap import accuracy_interval
 from torchmedieval.evaluation.metrics import Predictions, headline
 from torchmedieval.formats.arrays import to_numpy
 
@@ -26,7 +26,7 @@ def slices(predictions: Predictions, field: str, groups: np.ndarray) -> dict[str
         if len(rows):
             figures[name] = headline(part := predictions[rows])
             if len(names) <= MOST_WITH_INTERVALS:
-                figures[name]["interval"] = intervals(part, groups[rows]).get("accuracy")
+                figures[name]["interval"] = accuracy_interval(part.right, groups[rows])
     return figures
 
 

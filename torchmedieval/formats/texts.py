@@ -1,6 +1,7 @@
 """Texts as the fast path wants them: UTF-8 bytes in an Arrow array, a few megabytes at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
+from contextlib import suppress
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +14,7 @@ from torchmedieval.system.parallel import thread_count
 
 BATCH_BYTES, SMALLEST_BATCH_BYTES = 4 << 20, 256 << 10
 ROW_BYTES = 16  # even an empty text takes some room
-FEW_TEXTS, SAMPLE_STEP = 5000, 17  # a prime, so as not to fall in with a pattern among the texts
+FEW_TEXTS, SAMPLE_STEP = 5000, 17  # a prime step, in case lengths repeat with a period
 
 
 def utf8_buffers(texts: pa.Array | pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,25 +45,30 @@ def batch_slices(sizes: np.ndarray, batch_bytes: int = BATCH_BYTES) -> list[slic
     return [slice(*pair) for pair in pairwise(sorted({0, *cuts.tolist(), len(sizes)}))]
 
 
-def as_batches(inputs: Any, numeric_columns: Sequence[str] = ()) -> Iterator[pa.Table]:
+def as_batches(
+    inputs: Any, numeric_columns: Sequence[str] = (), text_column: str | None = None
+) -> Iterator[pa.Table]:
     """Any sequence of strings, or a data frame, as tables with a `text` column.
 
-    A data frame may hold the model's `numeric_columns` beside its texts, or in their place.
+    A data frame's texts are in its `text_column` if it has that, or else in `text`. It may hold
+    the model's `numeric_columns` beside them, or in their place.
     """
-    return map(*plan_batches(inputs, numeric_columns))
+    return map(*plan_batches(inputs, numeric_columns, text_column))
 
 
 def plan_batches(
-    inputs: Any, numeric_columns: Sequence[str] = ()
+    inputs: Any, numeric_columns: Sequence[str] = (), text_column: str | None = None
 ) -> tuple[Callable[[slice], pa.Table], list[slice]]:
     """How to make a batch of some rows, on any thread; and the rows of each batch."""
-    if isinstance(inputs, str | bytes):
-        raise InputError("expected a sequence of texts, got one string: pass [text]")
     if not isinstance(inputs, list | tuple):
-        table = _as_table(inputs, numeric_columns)
+        table = None
+        if isinstance(inputs, dict) or hasattr(inputs, "columns"):
+            table = _from_frame(inputs, numeric_columns, text_column)
+        elif (texts := _arrow_texts(inputs)) is not None:
+            table = pa.table({"text": texts})
         if table is not None:
             return table.__getitem__, _for_threads(row_sizes(table))
-        inputs = list(inputs)
+        inputs = _as_list(inputs)
 
     def encode(rows: slice) -> pa.Table:
         try:
@@ -72,7 +78,7 @@ def plan_batches(
 
     if len(inputs) == 1:
         return encode, [slice(1)]
-    step = SAMPLE_STEP if len(inputs) > FEW_TEXTS else 1  # to measure all would hold up the threads
+    step = SAMPLE_STEP if len(inputs) > FEW_TEXTS else 1  # a sample, as the threads wait for this
     try:
         sizes = np.fromiter(map(len, inputs[::step]), int)
     except TypeError:
@@ -92,32 +98,64 @@ def _for_threads(sizes: np.ndarray) -> list[slice]:
     return batch_slices(sizes, max(total // (threads * rounds) + 1, SMALLEST_BATCH_BYTES))
 
 
-def _as_table(inputs: Any, numeric_columns: Sequence[str]) -> pa.Table | None:
-    """The columns that we use, if the input is Arrow or can hand itself over as Arrow."""
-    if not (isinstance(inputs, pa.Array | dict) or hasattr(inputs, "__arrow_c_stream__")):
+def _as_list(texts: Any) -> list[Any]:
+    if isinstance(texts, str | bytes):
+        raise InputError("expected a sequence of texts, got one string: pass [text]")
+    if isinstance(texts, Set) or not hasattr(texts, "__iter__"):
+        raise InputError(f"expected a sequence of texts, got {type(texts).__name__}")
+    if isinstance(texts, np.ndarray) and texts.shape[1:] == (1,):
+        return texts[:, 0].tolist()
+    return list(texts)
+
+
+def _arrow_texts(column: Any) -> pa.ChunkedArray | None:
+    """The column as large_string, if Arrow can take it over whole."""
+    texts = pa.chunked_array([column]) if isinstance(column, pa.Array) else None
+    if hasattr(column, "__arrow_c_stream__"):
+        # A pandas column may hold other objects, or half of a surrogate pair.
+        with suppress(pa.ArrowException, UnicodeError):
+            texts = pa.chunked_array(column)
+    if texts is None or len(texts) == 0:
         return None
-    if len(inputs) == 0:
-        return None
-    types = {"text": pa.large_string()} | dict.fromkeys(numeric_columns, pa.float64())
+    is_categorical = pa.types.is_dictionary(texts.type)
+    kind = texts.type.value_type if is_categorical else texts.type
+    if pa.types.is_primitive(kind) or pa.types.is_nested(kind):
+        raise InputError(f"expected texts, got values of type {kind}")
     try:
-        if isinstance(inputs, dict) or hasattr(inputs, "columns"):
-            names = list(getattr(inputs, "column_names", getattr(inputs, "columns", inputs)))
-            if not (wanted := [name for name in names if name in types]):
-                raise InputError(f"no column 'text'; the columns are {', '.join(map(str, names))}")
-            given = pa.table({name: inputs[name] for name in wanted})
-        else:
-            column = inputs if isinstance(inputs, pa.Array) else pa.chunked_array(inputs)
-            given = pa.table({"text": column})
-        if "text" in given.column_names and pa.types.is_primitive(kind := given["text"].type):
-            raise InputError(f"expected texts, got values of type {kind}")
-        columns = {name: given[name].cast(types[name]) for name in given.column_names}
+        chunks = [
+            chunk.dictionary.cast(pa.large_string()).take(chunk.indices)
+            if is_categorical  # Arrow cannot cast those of Polars in one step
+            else chunk.cast(pa.large_string())
+            for chunk in texts.chunks
+        ]
     except pa.ArrowException as error:
         raise InputError(f"expected texts: {error}") from None
-    for name, column in columns.items():
-        if name != "text" or column.null_count:
-            good = (
-                column.is_valid().to_numpy() if name == "text" else np.isfinite(column.to_numpy())
-            )
-            if not good.all():
-                raise InputError(f"{name} {good.argmin()} is missing")
-    return pa.table(columns)
+    texts = pa.chunked_array(chunks)
+    if texts.null_count:
+        raise InputError(f"text {texts.is_valid().to_numpy().argmin()} is missing")
+    return texts
+
+
+def _from_frame(frame: Any, numeric_columns: Sequence[str], text_column: str | None) -> pa.Table:
+    """The columns that the model uses, of a data frame, an Arrow table or a dict of columns."""
+    names = list(getattr(frame, "column_names", getattr(frame, "columns", frame)))
+    columns = {}
+    if (name := text_column if text_column in names else "text") in names:
+        if (texts := _arrow_texts(frame[name])) is None:
+            values = _as_list(frame[name])
+            if not all(isinstance(value, str) for value in values):
+                raise _not_a_string(values)
+            texts = from_strings(values)
+        columns["text"] = texts
+    try:
+        for name in filter(names.__contains__, numeric_columns):
+            columns[name] = pa.table({name: frame[name]})[name].cast(pa.float64(), safe=False)
+            if not (is_finite := np.isfinite(columns[name].to_numpy())).all():
+                raise InputError(f"{name} {is_finite.argmin()} is missing")
+        table = pa.table(columns)
+    except (pa.ArrowException, TypeError) as error:
+        raise InputError(f"expected columns of texts or numbers: {error}") from None
+    if not columns:
+        found = ", ".join(map(str, names))
+        raise InputError(f"no column {text_column or 'text'!r}; the columns are {found}")
+    return table

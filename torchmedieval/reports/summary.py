@@ -47,7 +47,10 @@ def opening(run: "Run") -> Iterator[str]:
     if len(classes) == 2:
         yield f"Positive class: {classes[1]} (against {classes[0]}). Positive weights speak for it."
     else:
-        yield f"Classes: {', '.join(classes)}"
+        more = len(classes) - tables.MOST_ROWS
+        yield f"Classes: {', '.join(classes[: tables.MOST_ROWS])}" + f" and {more:,} more" * (
+            more > 0
+        )
 
 
 def results(run: "Run") -> Iterator[tables.Table]:

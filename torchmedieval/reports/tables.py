@@ -1,6 +1,6 @@
 """Figures as tables of text. The terminal and the web pages show the same ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,28 +32,43 @@ def p_value(p: float | None) -> str:
     return "<0.0001" if p is not None and p < 1e-4 else number(p, ".4f")
 
 
+def accuracy_interval(figures: Figures) -> list[float] | None:
+    return figures.get("intervals", {}).get("accuracy")
+
+
 def interval_note(figures: Figures) -> list[str]:
     if not (found := figures.get("intervals")):
         return []
     column, units = found["resampled"], found["units"]
     unit = f"groups ({column})" if column else "different rows"
-    if units < 2:
-        return [f"No intervals: the bootstrap needs at least two {unit}."]
+    if not found.get("accuracy"):
+        return [f"No intervals, with only {units:,} {unit}."]
     caution = " With so few, they are rough." if units < 20 else ""
-    return [f"In brackets: 95% bootstrap intervals, from resampling {units:,} {unit}.{caution}"]
+    return [f"In brackets: 95% intervals, from resampling {units:,} {unit}.{caution}"]
+
+
+def baseline_note(figures: Figures, rows: str) -> Iterator[str]:
+    """Say so if the model has not shown that it beats the majority baseline."""
+    baseline, interval = figures["majority_baseline"], accuracy_interval(figures)
+    if baseline == 1:  # rows of one class, on which no model could
+        return
+    doubtful = interval and interval[0] <= baseline
+    if (no_better := figures["accuracy"] <= baseline) or doubtful:
+        verdict = "no better" if no_better else "not clearly better"
+        yield f"On {rows}, the model is {verdict} than always answering the largest class."
 
 
 def overview(figures: Figures) -> Table:
     rows = [
         ["rows", f"{figures['rows']:,}"],
-        ["accuracy", percent(figures["accuracy"], figures.get("intervals", {}).get("accuracy"))],
+        ["accuracy", percent(figures["accuracy"], accuracy_interval(figures))],
         ["majority baseline", percent(figures["majority_baseline"])],
         ["log loss", number(figures["log_loss"], ".4f")],
         ["ROC area", number(figures["roc_area"], ".4f")],
         ["PR area", number(figures["pr_area"], ".4f")],
         ["calibration error", number(figures["calibration_error"], ".4f")],
     ]
-    return Table("Overall", [], rows)
+    return Table("Overall", [], rows, list(baseline_note(figures, "these rows")))
 
 
 def confusion(figures: Figures) -> Table:
@@ -61,8 +76,7 @@ def confusion(figures: Figures) -> Table:
     if len(names) <= MOST_CONFUSED:
         rows = [[name, *(f"{n:,}" for n in row)] for name, row in zip(names, counts, strict=True)]
         return Table("Confusion matrix", ["truth ↓  predicted →", *names], rows)
-    cells = [(n, a, b) for a, row in enumerate(counts) for b, n in enumerate(row) if n and a != b]
-    rows = [[names[a], names[b], f"{n:,}"] for n, a, b in sorted(cells, reverse=True)[:20]]
+    rows = [[c["gold"], c["label"], f"{c['rows']:,}"] for c in figures["commonest_confusions"]]
     return Table("Commonest confusions", ["truth", "predicted", "rows"], rows, text_columns=(0, 1))
 
 
@@ -72,20 +86,30 @@ def by_class(figures: Figures) -> Table:
     def cells(rates: Figures, intervals: Figures) -> list[str]:
         return [percent(rates[key], intervals.get(key)) for key in RATES]
 
+    shown, notes = most_errors(figures["per_class"], "recall")
     rows = [
         [name, f"{rates['rows']:,}", *cells(rates, found.get("per_class", {}).get(name, {}))]
-        for name, rates in figures["per_class"].items()
+        for name, rates in shown
     ]
     rows += [[f"{m} mean", "", *cells(figures[m], found.get(m, {}))] for m in ("macro", "micro")]
     headings = ["class", "rows", "precision", "recall", f"F{figures['beta']:g}"]
-    return Table("By class", headings, rows, interval_note(figures))
+    return Table("By class", headings, rows, notes + interval_note(figures))
+
+
+def most_errors(
+    parts: dict[str, Figures], rate: str
+) -> tuple[list[tuple[str, Figures]], list[str]]:
+    """The classes or slices that a table has room for, and a note if that is not all."""
+    if len(parts) <= MOST_ROWS:
+        return list(parts.items()), []
+    worst = sorted(parts.items(), key=lambda item: item[1]["rows"] * ((item[1][rate] or 0) - 1))
+    return worst[:MOST_ROWS], [
+        f"The {MOST_ROWS} of {len(parts):,} with most errors; the JSON has all."
+    ]
 
 
 def by_slice(name: str, slices: dict[str, Figures]) -> Table:
-    shown, notes = list(slices.items()), []
-    if len(shown) > MOST_ROWS:
-        shown = sorted(shown, key=lambda item: -item[1]["rows"] * (1 - item[1]["accuracy"]))
-        notes = [f"The {MOST_ROWS} of {len(shown):,} with most errors; --format json has all."]
+    shown, notes = most_errors(slices, "accuracy")
     rows = [
         [
             value or "(empty)",
@@ -95,7 +119,7 @@ def by_slice(name: str, slices: dict[str, Figures]) -> Table:
             number(figures["log_loss"]),
             number(figures["calibration_error"]),
         ]
-        for value, figures in shown[:MOST_ROWS]
+        for value, figures in shown
     ]
     headings = [name, "rows", "accuracy", "majority", "log loss", "calib. error"]
     return Table(f"By {name}", headings, rows, notes)
@@ -112,11 +136,9 @@ def comparison(figures: Figures) -> Table:
     ]
     if not other["difference"]:
         verdict = "They are right equally often."
-    elif p is None:
-        verdict = f"Difference: {lead}. Too few rows or groups to test it."
     else:
-        chance = f"p = {p:.4f}" if p else f"p < {1 / other['resamples']:.2g}"
-        verdict = f"Difference: {lead}. Paired bootstrap, one-sided: {chance}."
+        chance = "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
+        verdict = f"Difference: {lead}. Paired permutation test, two-sided: {chance}."
     return Table(f"Against {other['name']}", ["", "accuracy", "right alone"], rows, [verdict])
 
 
@@ -134,14 +156,24 @@ def test_rows(predictions: list[Figures], classes: Sequence[Any]) -> Table:
 
 
 def splits(metrics: Figures) -> Table:
-    keys = {"accuracy": "accuracy", "majority_baseline": "majority baseline"}
+    keys = {"majority_baseline": "majority baseline"}
     keys |= {"rule_accuracy": "rule baseline"} if "rule_accuracy" in metrics["train"] else {}
+    blocks = {name: metrics[name] for name in ("train", "validation", "test") if metrics[name]}
     rows = [
-        [name, f"{block['rows']:,}", *(percent(block[key]) for key in keys)]
-        for name in ("train", "validation", "test")
-        if (block := metrics[name])
+        [
+            name,
+            f"{block['rows']:,}",
+            percent(
+                block["accuracy"], None if "predictions" in block else accuracy_interval(block)
+            ),
+            *(percent(block[key]) for key in keys),
+        ]
+        for name, block in blocks.items()
     ]
-    return Table("", ["", "rows", *keys.values()], rows)
+    # A test set with "predictions" is so small that it is listed row by row, and not judged.
+    name, fairest = [item for item in blocks.items() if "predictions" not in item[1]][-1]
+    notes = [*interval_note(fairest), *baseline_note(fairest, f"the {name} rows")]
+    return Table("", ["", "rows", "accuracy", *keys.values()], rows, notes)
 
 
 def path(metrics: Figures) -> Table:
@@ -164,7 +196,7 @@ def estimates(metrics: Figures) -> list[Table]:
     if not (found := metrics["estimates"]):
         return []
     tables = []
-    for label, features in found["contrasts"].items():
+    for label, features in list(found["contrasts"].items())[:MOST_CONFUSED]:
         tested = any(row["p"] is not None for row in features.values())
         headings = ["feature", "weight", "odds ratio"]
         headings += ["std. error", "z", "p", "95% interval"] * tested
@@ -184,6 +216,8 @@ def estimates(metrics: Figures) -> list[Table]:
         notes.append(f"Likelihood-ratio test: {result}.")
     if metrics["temperature"]:
         notes.append("These are the weights before the temperature multiplies them.")
+    if (left_out := len(found["contrasts"]) - len(tables)) > 0:
+        notes.append(f"metrics.json has the estimates of {left_out:,} more classes.")
     notes += found["notes"]
     return tables
 

@@ -1,4 +1,4 @@
-"""Printing. Whatever comes from users' files is shown, never obeyed."""
+"""Printing. Control characters and markup in users' text are escaped."""
 
 from collections.abc import Iterable
 from typing import Any
