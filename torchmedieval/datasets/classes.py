@@ -23,7 +23,7 @@ def class_index(name: Any, classes: Iterable[Any], setting: str) -> int:
 def class_indices(labels: Sequence[Any], classes: Sequence[Any], source: str) -> np.ndarray:
     """Each label's index among a model's classes. An unknown label is refused."""
     indices = match_classes(labels, classes)
-    if unknown := list(dict.fromkeys(labels[i] for i in np.flatnonzero(indices < 0))):
+    if unknown := list(dict.fromkeys(labels[i] for i in np.flatnonzero(indices < 0).tolist())):
         raise InputError(
             f"{source}: the model has no class {listing(unknown)}; it has {listing(classes)}"
         )
