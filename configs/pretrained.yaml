@@ -2,4 +2,3 @@
 features:
   pretrained: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2  # or a folder
 penalty: {kind: l2, alpha: 0.1}
-optimizer: {tolerance: 1e-5}  # no one reads these weights to six places

@@ -5,7 +5,7 @@ import json
 import numpy as np
 
 from torchmedieval.config.loading import make_config
-from torchmedieval.training.run import run
+from torchmedieval.reports.run_files import run_and_report
 
 COMMON = "el la de que rey casa tierra agua día mano por con"
 OWN = {
@@ -48,11 +48,12 @@ def train(folder, records, settings=None):
     """`settings` has dotted keys, as on the command line."""
     folder.mkdir(parents=True, exist_ok=True)
     given = {"data.train": write(folder / "train.jsonl", records), **(settings or {})}
+    given.setdefault("data.validation", 0.11)  # one split, where the default would be five folds
     if not any(key.startswith("features") for key in given):
         given["features.ngrams.bits"] = 14
     if "features.columns" not in given and "features.named" not in given:
         given.setdefault("optimizer.epochs", 4)
-    return run(make_config({}, given, {}), folder / "run")
+    return run_and_report(make_config({}, given, {}), folder / "run")
 
 
 def labelled_texts(count, classes=("old", "new"), seed=0):

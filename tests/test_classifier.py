@@ -52,11 +52,12 @@ def test_three_classes():
 
 
 def test_many_classes_share_out_the_commonest_columns(monkeypatch):
-    monkeypatch.setattr("torchmedieval.training.scaling.MOST_WEIGHTS", 2**17)
+    monkeypatch.setattr("torchmedieval.training.training_set.MOST_SPARSE_WEIGHTS", 2**16)
+    monkeypatch.setattr("torchmedieval.training.training_set.FEW_WEIGHTS", 2**16)
     texts = [f"word{row % 64} and {row * 7919}" for row in range(640)]
     labels = [row % 64 for row in range(640)]
     classifier = TextClassifier({"features": {"ngrams": {"bits": 12}}}).fit(texts, labels)
-    assert classifier.trained_.model.linear.weight.shape == (64, 2**11 + 1)
+    assert 2**9 < len(classifier.trained_.linear.hashed) <= 2**10 + 1
     assert classifier.score([f"word{label}" for label in range(64)], range(64)) > 0.9
 
 

@@ -93,7 +93,7 @@ class TextClassifier:
         config, labels = self._resolved_config(), as_column(y, "labels")
         base = load_base(config)
         featuriser = base.featuriser if base else Featuriser(config.features, self.extractor)
-        chosen = choices(config, featuriser, self.module)
+        chosen = choices(config)
         if unnamed:
             groups = _unnamed_groups(unnamed, groups, labels, holds_out=bool(chosen))
         data = replace(config.data, refit=True)
@@ -111,7 +111,7 @@ class TextClassifier:
         )
         examples = replace(examples, weights=row_weights(sample_weight, len(examples)))
         result = select(examples, replace(config, data=data), featuriser, base, module=self.module)
-        self.trained_ = replace(result.trained, classes=examples.classes)
+        self.trained_ = result.trained
         return self
 
     @property
@@ -243,9 +243,7 @@ class TextClassifier:
 
     def _plan(self, texts: Any) -> tuple[Callable[[slice], pa.Table], list[slice]]:
         trained = self._trained
-        return plan_batches(
-            texts, trained.featuriser.numeric_columns, getattr(trained, "text_column", None)
-        )
+        return plan_batches(texts, trained.featuriser.numeric_columns, trained.text_column)
 
     def _scores(self, texts: Any) -> Scores:
         batch, slices = self._plan(texts)

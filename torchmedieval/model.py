@@ -1,25 +1,22 @@
-"""Logistic regression: z = w·x + b, and P = σ(z), or softmax(z) for more than two classes."""
+"""Logistic regression: z = w·x + b, and P = σ(z)."""
 
 import torch
 from torch import Tensor, nn
 
 
 class LogisticRegression(nn.Module):
-    def __init__(self, n_features: int, n_classes: int) -> None:
+    """One logit tells two classes apart. With more classes, each has a logit of its own."""
+
+    def __init__(self, n_features: int, n_logits: int = 1) -> None:
         super().__init__()
-        n_logits = 1 if n_classes == 2 else n_classes
-        self.linear = nn.Linear(n_features, n_logits, device="meta")  # no random start needed
-        # Stored transposed, so that the weights of one feature lie side by side in memory.
-        self.linear.weight = nn.Parameter(torch.zeros(n_features, n_logits).t())
-        self.linear.bias = nn.Parameter(torch.zeros(n_logits))
+        self.linear = nn.Linear(n_features, n_logits)
+        # The loss is convex, so the start need not be random.
+        nn.init.zeros_(self.linear.weight)
+        nn.init.zeros_(self.linear.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        """[rows, features] to logits [rows, 1 or classes]. The loss applies σ itself."""
+        """[rows, features] to z: [rows, logits]. The loss applies σ itself, which is stabler."""
         return self.linear(x)
 
-
-def probabilities(logits: Tensor) -> Tensor:
-    """[rows, 1 or classes] to [rows, classes]. Of two classes, the second is the positive one."""
-    if logits.shape[1] == 1:
-        return torch.sigmoid(torch.cat([-logits, logits], dim=1))
-    return torch.softmax(logits, dim=1)
+    def probability(self, x: Tensor) -> Tensor:
+        return torch.sigmoid(self(x))

@@ -12,7 +12,7 @@ from tests.made_up import HOSTILE, columns, rows, train, write
 from torchmedieval import load
 from torchmedieval.cli import execute
 from torchmedieval.config.loading import data_path, load_config
-from torchmedieval.training.run import run
+from torchmedieval.reports.run_files import run_and_report as run
 
 TEST = rows(120, noise=0.7, seed=1)
 
@@ -136,7 +136,7 @@ def test_predict_imports_nothing_heavy(model):
     arguments = ["predict", "--model", model, "--passages", "--text", "dixo"]
     script = f"import sys, torchmedieval.cli as c; c.execute({arguments}); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "torch" in loaded.split()
+    assert "numba" in loaded.split()
     # Numba itself looks at SciPy's top level and its linear algebra.
-    heavy = {"sklearn", "pandas", "matplotlib", "scipy.sparse", "scipy.optimize", "jinja2"}
+    heavy = {"torch", "sklearn", "pandas", "matplotlib", "scipy.sparse", "scipy.optimize", "jinja2"}
     assert not heavy & set(loaded.split())

@@ -52,7 +52,7 @@ def test_values_are_what_their_setting_needs(load, encoding):
         ),
         ("penalty.alpha: 2", "my.yaml:1: .* indent"),
         ("penalty:\n  kind: l3", "my.yaml:2: penalty.kind: .*'none', 'l1' or 'l2'"),
-        ("penalty:\n  alpha:", "my.yaml:2: penalty.alpha: .*nothing"),
+        ("optimizer:\n  tolerance:", "my.yaml:2: optimizer.tolerance: .*nothing"),
         ("penalty: {alpha: -1}", "penalty.alpha: .*0"),
         ("penalty: {alpha: .nan}", "penalty.alpha"),
         ("penalty: l2", "my.yaml:1: penalty: should hold settings"),

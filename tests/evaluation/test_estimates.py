@@ -7,8 +7,8 @@ from tests.made_up import train
 from torchmedieval.config.loading import load_config
 from torchmedieval.evaluation.estimates import standardise
 from torchmedieval.evaluation.separation import is_separated
+from torchmedieval.reports.run_files import run_and_report as run
 from torchmedieval.reports.summary import print_summary
-from torchmedieval.training.run import run
 
 
 def fitted(tmp_path, x, y, settings=None, groups=None):

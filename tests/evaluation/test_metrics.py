@@ -15,6 +15,7 @@ from torchmedieval.evaluation.bootstrap import (
     permutation_p,
 )
 from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
+from torchmedieval.inference.targets import make_target
 from torchmedieval.inference.trained import Scores
 from torchmedieval.reports import tables
 
@@ -26,7 +27,11 @@ def predictions(y, logits):
     table = pa.table({"id": [str(row) for row in range(len(y))]})
     examples = collect([table], lambda: (y, np.arange(k)))
     decided = logits.argmax(1) if k > 2 else (logits[:, 0] > 0).astype(int)
-    return Predictions(examples, Scores(logits, np.ones(len(y), int)), decided)
+    return Predictions(
+        examples,
+        Scores(make_target("class", np.arange(k)), logits, np.ones(len(y), int), y < 0),
+        decided,
+    )
 
 
 def noisy(k, seed, n=200):

@@ -28,7 +28,7 @@ TEXTS = st.lists(st.sampled_from(WORDS) | st.text(max_size=4), max_size=40).map(
 
 @cache
 def model(features, classes=("old", "new")):
-    config = {"features": FEATURES[features], "optimizer": {"epochs": 2, "tolerance": 1e-3}}
+    config = {"features": FEATURES[features], "optimizer": {"epochs": 2}}
     classifier = TextClassifier(config).fit(*columns(rows(150, classes)))
     classifier.trained_ = replace(classifier.trained_, temperature=Temperature(1.7, 0.3, 20))
     return classifier
@@ -90,7 +90,7 @@ def test_a_word_gets_its_own_weight_and_its_repeats_share_it():
     found = classifier.explain("dixo dijo dixo zzz")
     first, modern, second, unknown = (word.share for word in found.words)
     assert first == second > 0 > modern and unknown == 0
-    without = classifier.explain("zzz dijo zzz zzz")
+    without = classifier.explain("yyy dijo zzz zzz")
     assert found.logit - without.logit == pytest.approx(first + second, abs=1e-6)
 
 

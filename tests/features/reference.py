@@ -4,7 +4,8 @@ import unicodedata
 from collections import Counter
 from math import sqrt
 
-PUNCTUATION = 1 << 24
+PUNCTUATION, CAPITAL = 1 << 24, 1 << 22
+ALONE = ("CJK ", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "IDEOGRAPHIC")
 
 
 def unfold(character):
@@ -18,23 +19,50 @@ def is_invisible(part):
     return is_format or unicodedata.name(part, "").startswith("VARIATION SELECTOR-")
 
 
+def lower(token):
+    return tuple(code + 32 if 65 <= code <= 90 else code & ~CAPITAL for code in token)
+
+
 def tokens(text, config):
-    """Each token as a tuple of codes."""
-    accented = {unicodedata.normalize("NFD", letter) for letter in config.accented}
+    """Each token as a tuple of codes, in lower case."""
+    return list(map(lower, cased_tokens(text, config)))
+
+
+def parts_of(text, config):
+    """Each with whether it is a capital."""
+    for character in text:
+        split = config.split_scripts and not config.latin_only and character.isalpha()
+        if split and unicodedata.name(character, "").startswith(ALONE):
+            parts = f" {unicodedata.normalize('NFKC', character)[0]} "
+        elif split and character in "เแโใไເແໂໃໄ":
+            parts = " " + character
+        elif split and character in "ะๆະໆ":
+            parts = character + " "
+        else:
+            parts = unfold(character)
+        is_capital = config.case and character.isupper() and character.isalpha()
+        yield from ((part, is_capital and at == 0) for at, part in enumerate(parts))
+
+
+def cased_tokens(text, config):
+    accented = {unicodedata.normalize("NFD", letter) for letter in config.accented or ""}
     accented = {config.respell.get(base, base) + accent for base, accent in accented}
     found = [[]]
-    for part in "".join(map(unfold, text)):
+    for part, is_capital in parts_of(text, config):
         category, code = unicodedata.category(part), ord(config.respell.get(part, part))
         if part in "&⁊":
             found += [[code], []]
         elif "\u0300" <= part <= "\u036f":
-            if found[-1] and chr(found[-1][-1]) + part in accented:
+            if found[-1] and (
+                config.accented is None or chr(lower(found[-1])[-1]) + part in accented
+            ):
                 found[-1].append(code)
         elif is_invisible(part):
             continue
         elif category[0] in "LMN" or category == "Co":
             is_foreign = category[0] == "L" and "LATIN" not in unicodedata.name(part, "")
-            found[-1].append(ord("□") if config.latin_only and is_foreign else code)
+            code = ord("□") if config.latin_only and is_foreign else code
+            found[-1].append(code + is_capital * (-32 if 97 <= code <= 122 else CAPITAL))
         elif category[0] in "PS" and config.punctuation:
             found += [[code + PUNCTUATION], []]
         else:
@@ -56,28 +84,39 @@ def word_hash(token):
     return hashed(token, 0x243F6A8885A308D3)
 
 
-def spelling(token, config):
-    hashes = [word_hash(token)]
-    if config.characters:
+def spelling(cased, config):
+    token, by_word = lower(cased), config.weighting == "words"
+    hashes = [word_hash(token)] * (1 if by_word else 2) + [word_hash(cased)] * (cased != token)
+    if config.characters and (by_word or len(token) > 1):
         padded = (ord("<"), *token[:256], ord(">"))
         for length in range(config.characters[0], config.characters[1] + 1):
-            for start in range(len(padded) - length + 1):
+            margin = length == 1 and not by_word
+            for start in range(margin, len(padded) - length + 1 - margin):
                 hashes.append(hashed(padded[start : start + length], 0x13198A2E03707344))
     return hashes
 
 
 def row(text, config):
     """The text's value in each column."""
-    words, shift, values = tokens(text, config), 64 - config.bits, Counter()
+    words, shift, values = cased_tokens(text, config), 64 - config.bits, Counter()
     count = max((len(words) + config.passage_words // 2) // config.passage_words, 1)
-    for part in range(count):
-        passage = words[len(words) * part // count : len(words) * (part + 1) // count]
-        value = 1 / sqrt(max(len(words), 1) / count) / count
-        for token in set(passage):
+    windows = [words[len(words) * n // count : len(words) * (n + 1) // count] for n in range(count)]
+    by_word, squares = config.weighting == "words", len(words)
+    if not by_word:
+        squares = sum(len(spelling(token, config)) + 8 for w in windows for token in set(w))
+    value = 1 / sqrt(max(squares, 1) / count) / count
+    for window in windows:
+        for token in set(window):
             features = spelling(token, config)
             for feature in features:
-                values[feature >> shift] += value / sqrt(len(features))
-        hashes = [word_hash(token) for token in passage]
-        for first, second in zip([0, *hashes], hashes if config.bigrams else [], strict=False):
-            values[hashed([first >> 32, second], 0xA4093822299F31D0) >> shift] += value
+                values[feature >> shift] += value / sqrt(len(features) if by_word else 1)
+        hashes = [word_hash(lower(token)) for token in window]
+        for gap in [1, 2][: config.bigrams * (1 + config.skipgrams)]:
+            seen, seed = set(), 0xA4093822299F31D0 + (gap - 1 << 40)
+            for first, second in zip([0] * gap + hashes, hashes, strict=False):
+                column = hashed([first >> 32, second], seed) >> shift
+                values[0 if column in seen and not by_word else column] += value * (
+                    1 if by_word else 3 - gap
+                )
+                seen.add(column)
     return values

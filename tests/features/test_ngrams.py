@@ -10,18 +10,29 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.features import reference
-from torchmedieval.config.settings import FeatureConfig, NgramConfig
+from torchmedieval.config.settings import FeatureConfig, NetworkConfig, NgramConfig
+from torchmedieval.features.autograd import SparseGradient, SparseInput
 from torchmedieval.features.device_bags import DeviceBags
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.ngrams import ngram_alphabet
 from torchmedieval.formats.arrays import from_strings
+from torchmedieval.inference.network import build_model
 from torchmedieval.model import LogisticRegression
+from torchmedieval.train import make_optimizer
+from torchmedieval.training.penalties import BatchPenalty, batch_columns
 
 SMALL = NgramConfig(bits=8, passage_words=5)
+FORMAT_1 = {
+    "weighting": "words",
+    "accented": "ñç",
+    **dict.fromkeys(["skipgrams", "case", "split_scripts"], False),
+}
 CONFIGS = st.sampled_from(
     [
         SMALL,
+        replace(SMALL, **FORMAT_1),
+        replace(SMALL, accented="ñ", skipgrams=False),
         replace(SMALL, characters=None, bigrams=False, accented="", numbers=False),
         replace(
             SMALL,
@@ -32,7 +43,9 @@ CONFIGS = st.sampled_from(
         ),
     ]
 )
-TRICKY = st.sampled_from([*"ancv 1 2 ñÇé,&⁊_\n\u0303\u0327\u0301\u00ad\u200b\ufe0fßİſ½ﷺ한™"])
+TRICKY = st.sampled_from(
+    [*"ancv 1 2 ñÇé,&⁊_\n\u0303\u0327\u0301\u00ad\u200b\ufe0fßİſ½ﷺ한™中がｶเกะNЖ"]
+)
 TEXTS = st.lists(
     st.text(st.characters(codec="utf-8") | TRICKY, max_size=60), min_size=1, max_size=5
 )
@@ -90,7 +103,7 @@ def test_long_texts_and_words_are_read_whole_across_runs_and_lanes(seed):
     expected = [reference.tokens(text, SMALL) for text in texts]
     assert np.diff(found.offsets).tolist() == list(map(len, expected))
     assert found.hashes[found.ids].tolist() == list(map(reference.word_hash, chain(*expected)))
-    assert len(set(found.hashes)) == len(found.hashes)
+    assert len(set(found.cased_hashes)) == len(found.hashes)
     for text, end in zip(texts, found.offsets[1:], strict=True):
         assert not text or found.spans[end - 1, 1] == len(text.encode())
     short = " ".join(pieces[-40:])
@@ -102,7 +115,7 @@ def test_long_texts_and_words_are_read_whole_across_runs_and_lanes(seed):
 
 def test_the_tokenizer_and_hash_are_frozen():
     """Stored models depend on these very numbers."""
-    x = matrix(["Ça, SEÑOR"], NgramConfig(characters=(4, 5)))
+    x = matrix(["Ça, SEÑOR"], NgramConfig(characters=(4, 5), **FORMAT_1))
     assert x.spelling.columns.tolist() == [
         145395,
         511183,
@@ -120,7 +133,7 @@ def test_the_tokenizer_and_hash_are_frozen():
         124096,
         872880,
     ]
-    assert x.bigrams.columns.tolist() == [208425, 276875, 677782]
+    assert x.pairs[0].columns.tolist() == [208425, 276875, 677782]
 
 
 def test_one_letter_words_and_signs_for_and_are_words():
@@ -129,7 +142,24 @@ def test_one_letter_words_and_signs_for_and_are_words():
 
 
 def test_a_combining_mark_never_splits_a_word():
-    assert words("q̃ om̃e señor cabeça qué") == ["q", "ome", "señor", "cabeça", "que"]
+    text = "q̃ om̃e señor cabeça qué"
+    assert words(text) == text.split()
+    assert words(text, replace(SMALL, accented="ñç")) == ["q", "ome", "señor", "cabeça", "que"]
+
+
+def test_scripts_without_spaces_are_cut_into_short_words():
+    assert words("我用GPU學ぶ") == ["我", "用", "gpu", "學", "ぶ"]
+    assert words("ผมจะไปโรงเรียน") == ["ผมจะ", "ไป", "โรง", "เรียน"]
+
+
+@pytest.mark.parametrize("marks", ["<>", "()", "[]", "⟨⟩"])
+def test_an_editors_brackets_inside_a_word_can_be_joined(marks):
+    config = replace(SMALL, punctuation=False, join_brackets=True)
+    text = "q<u>a<n>tos q<ue> <e>l co<n>çejo t<ie><rr>a <dos palabras> nota<12> y".translate(
+        str.maketrans("<>", marks)
+    )
+    assert " ".join(words(text, config)) == "quantos que el conçejo tierra dos palabras nota 12 y"
+    assert words("f(x)") == ["f", "(", "x", ")"]
 
 
 @pytest.mark.parametrize(
@@ -138,11 +168,11 @@ def test_a_combining_mark_never_splits_a_word():
         unicodedata.normalize("NFD", "señor cabeça así"),
         "SEÑOR CABEÇA ASÍ",
         "señor\ncabeça\r\nasí\n",
-        "\ufeffſeñor\u00a0cabe\u00adça  asi",
+        "\ufeffſeñor\u00a0cabe\u00adça  así",
     ],
 )
 def test_the_same_words_give_the_same_row(variant):
-    assert np.array_equal(*dense(["señor cabeça así", variant]))
+    assert np.array_equal(*dense(["señor cabeça así", variant], replace(SMALL, case=False)))
 
 
 def test_numbers_can_be_left_out_of_prose_but_not_out_of_a_table():
@@ -161,28 +191,47 @@ def test_a_huge_word_yields_a_bounded_number_of_ngrams():
     assert len(matrix(["a" * 1_000_000]).spelling.columns) < 1100
 
 
-@pytest.mark.parametrize("n_classes", [2, 7])
-def test_the_linear_layer_treats_the_factored_matrix_as_a_dense_one(n_classes):
+@pytest.mark.parametrize("n_logits", [1, 7, 40])
+def test_the_linear_layer_treats_the_factored_matrix_as_a_dense_one(n_logits):
     texts, named = ["el rey e el conde, e la reyna e yo", "", "hoy no"], torch.rand(3, 2)
-    model = LogisticRegression(2 + 256, n_classes)
-    torch.nn.init.normal_(model.linear.weight)
+    model, scale = LogisticRegression(2 + 256, n_logits), torch.rand(256)
+    model.linear.weight.data = torch.randn(2 + 256, n_logits).t()
+    sparse = SparseInput(replace(matrix(texts), dense=named.numpy()), scale.numpy())
     results = []
-    for x in replace(matrix(texts), dense=named), torch.cat([named, torch.tensor(dense(texts))], 1):
+    for x in sparse, torch.cat([named, torch.tensor(dense(texts)) * scale], 1):
         logits = model(x)
-        results.append([logits, *torch.autograd.grad(logits.sin().sum(), list(model.parameters()))])
+        loss = logits[:, :3].sin().sum()
+        results.append([logits, *torch.autograd.grad(loss, list(model.parameters()))])
     torch.testing.assert_close(*results)
+
+
+@pytest.mark.parametrize("kind", ["none", "l1", "l2"])
+def test_a_sparse_step_is_the_dense_one(kind):
+    x, results = matrix(["el rey e el conde", "", "hoy no"]), []
+    columns, penalty = batch_columns(x), BatchPenalty(kind, torch.rand(256))
+    for is_sparse in True, False:
+        model = build_model(256, 3, NetworkConfig())
+        batch = SparseInput(x, sparse_gradient=is_sparse, columns=columns)
+        optimizer = make_optimizer(model.parameters(), "sgd", 0.5, momentum=0)
+        for _ in range(3):
+            optimizer.zero_grad()
+            (model(batch).exp().sum() + penalty(model.linear.weight, batch)).backward()
+            assert isinstance(model.linear.weight.grad, SparseGradient) == is_sparse
+            optimizer.step()
+        results.append(model.linear.weight.detach())
+    torch.testing.assert_close(*results)
+    assert results[0].any(0).nonzero().ravel().tolist() == columns.tolist()
 
 
 @pytest.mark.parametrize("repeats", [1, 400])
 def test_the_product_for_other_devices_agrees_with_the_kernels(repeats):
     x = matrix(["", "el rey e el conde, e la reyna " * repeats, "", "", "hoy no", ""])
-    weights = torch.randn(256, 3, generator=torch.Generator().manual_seed(0))
-    parts = {name: getattr(x, name) for name in ("words", "spelling", "bigrams")}
-    moved = replace(x, **{name: DeviceBags(bags, "cpu") for name, bags in parts.items()})
-    on_device = moved.times(weights)
-    np.testing.assert_allclose(on_device, x.times(weights.numpy()), atol=1e-4)
+    torch.manual_seed(0)
+    weights, scale = torch.randn(256, 3), torch.rand(256)
+    on_device = x.map(lambda bags: DeviceBags(bags, "cpu")).times(weights, scale)
+    np.testing.assert_allclose(on_device, x.times(weights.numpy(), scale.numpy()), atol=1e-4)
 
 
 def test_a_layer_of_the_wrong_size_is_refused():
     with pytest.raises(ValueError, match="10 features"):
-        torch.nn.Linear(10, 1)(matrix(["el rey"]))
+        torch.nn.Linear(10, 1)(SparseInput(matrix(["el rey"])))

@@ -7,12 +7,18 @@ from scipy.special import softmax
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.rule import make_rule
 from torchmedieval.inference.storage import load_model
+from torchmedieval.inference.targets import make_target
 from torchmedieval.inference.trained import Scores
 
 
 def keeps(trained, labels, logits, keep=True, n_words=5):
     logits = np.array(logits, float).reshape(len(logits), -1)
-    scores = Scores(logits, np.full(len(logits), n_words))
+    scores = Scores(
+        make_target("class", np.arange(max(logits.shape[1], 2))),
+        logits,
+        words := np.full(len(logits), n_words),
+        words == 0,
+    )
     return make_rule(trained, labels, keep, "--keep").keeps(trained, scores).tolist()
 
 

@@ -14,6 +14,7 @@ from tests.made_up import labelled_texts
 from torchmedieval import InputError, TextClassifier
 from torchmedieval.cli import execute
 from torchmedieval.features import pretrained
+from torchmedieval.model import LogisticRegression
 
 
 @pytest.fixture
@@ -93,6 +94,19 @@ def test_ones_own_module_on_ngrams_is_seeded_and_passed_again(tmp_path):
         torchmedieval.load(tmp_path)
     with pytest.raises(InputError, match="not one for this module"):
         torchmedieval.load(tmp_path, module=nn.Linear)
+
+
+def test_a_subclass_of_our_model_is_saved_as_ones_own(tmp_path):
+    class Squashed(LogisticRegression):
+        def forward(self, x):
+            return 3 * super().forward(x).tanh()
+
+    texts, labels = labelled_texts(60)
+    classifier = TextClassifier(module=Squashed).fit(texts, labels)
+    loaded = torchmedieval.load(classifier.save(tmp_path), module=Squashed)
+    assert np.array_equal(loaded.decision_function(texts), classifier.decision_function(texts))
+    with pytest.raises(InputError, match="your own module"):
+        torchmedieval.load(tmp_path)
 
 
 def test_an_extractor_must_give_a_row_for_each_text():

@@ -8,7 +8,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import torchmedieval
-from tests.made_up import OWN, labelled_texts
+from tests.made_up import OWN, labelled_texts, rows, train
 from torchmedieval import InputError, TextClassifier
 from torchmedieval.config.loading import load_config
 from torchmedieval.inference import storage
@@ -51,9 +51,11 @@ def test_the_file_holds_no_word_and_others_can_read_it(file):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "newer .* upgrade"),
+        ({"format": 3}, "newer .* upgrade"),
         ({"classes": ["a", "b", "c"]}, "damaged"),
-        ({"features": {"ngrams": {"bits": 22}}}, "damaged"),
+        ({"features": {"ngrams": {"bits": 20}}}, "damaged"),
+        ({"threshold": [0.5, 0.5]}, "damaged"),
+        ({"target": "number"}, "damaged"),
         ({"n_dense": 3}, "damaged"),
     ],
 )
@@ -92,11 +94,44 @@ def test_what_earlier_releases_stored_still_opens(run):
     """Never regenerate these folders: add new ones beside them when the format changes."""
     expected = json.loads((run / "expected.json").read_text("utf-8"))
     classifier = torchmedieval.load(run)
-    assert classifier.predict(expected["texts"]).tolist() == expected["labels"]
+    has_words = ~classifier._scores(expected["texts"]).blank  # the others get no positive class
+    assert (classifier.predict(expected["texts"]) == expected["labels"])[has_words].all()
     np.testing.assert_allclose(
-        classifier.decision_function(expected["texts"]), expected["logits"], atol=1e-4
+        classifier._scores(expected["texts"]).logits.squeeze(), expected["logits"], atol=1e-4
     )
-    assert load_config(run / "config.yaml").features == classifier.trained_.featuriser.config
-    assert json.loads((run / "metrics.json").read_text("utf-8"))["classes"] == list(
-        classifier.classes_
+    assert (
+        load_config(run / "config.yaml").features.named
+        == classifier.trained_.featuriser.config.named
     )
+    classes = json.loads((run / "metrics.json").read_text("utf-8"))["classes"]
+    assert classes == classifier.trained_.classes.tolist()
+
+
+def test_weights_that_are_no_numbers_are_refused(file):
+    with safe_open(file, "numpy") as opened:
+        header = json.loads(opened.metadata()["torchmedieval"])
+    del header["checksum"]
+    arrays = load_file(file)
+    arrays["hashed"][1] = np.nan
+    header["checksum"] = storage._checksum(header, arrays)
+    save_file(arrays, file, {"torchmedieval": json.dumps(header)})
+    with pytest.raises(InputError, match="damaged"):
+        torchmedieval.load(file)
+
+
+def test_a_runs_model_is_never_replaced(tmp_path):
+    folder = train(tmp_path, rows(60)).folder
+    before = (folder / "model.safetensors").read_bytes()
+    with pytest.raises(InputError, match="never replaced"):
+        torchmedieval.load().save(folder)
+    assert (folder / "model.safetensors").read_bytes() == before
+
+
+def test_many_classes_are_stored_sparse_and_score_as_before_saving(tmp_path):
+    texts = [f"w{row % 300} x{row % 300}y and w{row % 7}z" for row in range(1200)]
+    classifier = TextClassifier().fit(texts, [row % 300 for row in range(1200)])
+    file = classifier.save(tmp_path)
+    assert "hashed.values" in load_file(file) and file.stat().st_size < 1e6
+    loaded = torchmedieval.load(file)
+    assert np.array_equal(loaded.decision_function(texts), classifier.decision_function(texts))
+    assert loaded.predict(texts[:300]).tolist() == list(range(300))

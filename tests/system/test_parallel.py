@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -7,15 +10,25 @@ from torchmedieval.formats import texts
 from torchmedieval.system import parallel
 
 
-@pytest.mark.parametrize(("limit", "threads"), [("max 100000", 8), ("250000 100000", 3), (None, 8)])
-def test_threads_follow_a_containers_quota(limit, threads, tmp_path, monkeypatch):
-    if limit:
-        (tmp_path / "cpu.max").write_text(f"{limit}\n")
-    monkeypatch.setattr(parallel, "CPU_QUOTA", tmp_path / "cpu.max")
-    monkeypatch.setattr(parallel, "_quota", parallel._quota.__wrapped__)
-    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
-    monkeypatch.setattr("torch.get_num_threads", lambda: 16)
+@pytest.mark.parametrize(("wanted", "threads"), [("", 3), ("2", 2), ("64", 3), ("0", 3)])
+def test_threads_keep_within_the_cores_and_the_environment(wanted, threads, monkeypatch):
+    monkeypatch.setattr("joblib.cpu_count", lambda: 3)
+    monkeypatch.setenv("OMP_NUM_THREADS", wanted)
     assert parallel.thread_count() == threads
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_worker_loads_scores_and_trains():
+    script = """
+import multiprocessing, torch, torchmedieval
+def work(_):
+    model = torchmedieval.TextClassifier("embeddings").fit(["a b", "c d"] * 20, [0, 1] * 20)
+    return len(torchmedieval.load().predict(["dixo el rey " * 50] * 2000)) + len(model.classes_)
+work(0), torch.ones(1 << 22).sum()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(work, [0]).get(100)[0])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "2002\n"
 
 
 def test_a_long_list_is_scored_whole_and_in_order(monkeypatch):

@@ -2,9 +2,9 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
-import torch
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import fbeta_score, log_loss, precision_score, recall_score
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.made_up import columns, rows, train, write
 from torchmedieval import InputError, TextClassifier, load
@@ -69,7 +69,7 @@ def test_a_path_computes_features_once(tmp_path, prepared):
     result = train(
         tmp_path, rows(200), {"penalty.alpha": [0.1, 1, 1e4], "data.validation": held_out}
     )
-    assert prepared == [200]
+    assert prepared == [200, 200]  # for all three, and again for the one that is kept
     losses = {point["alpha"]: point["log_loss"] for point in result.metrics["path"]}
     assert result.metrics["alpha"] == min(losses, key=losses.get) != 1e4
     texts, labels = columns(rows(50, seed=1))
@@ -82,27 +82,37 @@ def test_fit_holds_nothing_out_and_equals_the_refit_of_train(tmp_path, prepared)
     ours = TextClassifier(SMALL).fit(texts, labels)
     assert prepared == [200]
     theirs = train(tmp_path, rows(200)).trained
-    assert all(map(torch.equal, ours.trained_.model.parameters(), theirs.model.parameters()))
+    assert np.array_equal(ours.trained_.linear.hashed, theirs.linear.hashed)
 
 
 def test_fit_chooses_on_held_out_rows_then_trains_on_all(prepared):
     config = {**SMALL, "calibrate": True, "data": {"refit": False, "validation": "absent.csv"}}
     texts, labels = columns(rows(200))
     classifier = TextClassifier(config, alpha=[0.1, 1e4]).fit(texts, labels)
-    assert prepared[0] < prepared[1] == 200
+    assert prepared[0] < prepared[-1] == 200
     assert classifier.trained_.temperature is not None
 
 
 def test_the_refit_after_patience_runs_to_the_best_epoch(tmp_path):
     settings = {"optimizer.epochs": 60, "optimizer.patience": 2, "penalty.alpha": 0}
-    config = make_config({}, {**settings, "features.ngrams.bits": 14}, {})
+    config = make_config({}, {**settings, "features.ngrams.bits": 14, "data.validation": 0.2}, {})
     examples, featuriser = read(tmp_path, rows(300, noise=1), config)
-    stages = []
-    result = search.select(
-        examples, config, featuriser, observe=lambda stage: nullcontext(stages.append(stage))
-    )
+    epochs = []
+    watch = nullcontext(lambda progress, _: epochs.append(progress.epoch))
+    result = search.select(examples, config, featuriser, observe=lambda stage: watch)
     assert result.progress.stopped == "patience"
-    assert stages[-1].config.optimizer.epochs == result.progress.epoch - 2
+    assert epochs[-1] == result.progress.epoch - 2
+
+
+def test_patience_keeps_the_best_epochs_model(tmp_path):
+    held_out = rows(100, noise=1, seed=1)
+    settings = {"optimizer.epochs": 60, "optimizer.patience": 2}
+    settings["data.validation"] = write(tmp_path / "held.jsonl", held_out)
+    result = train(tmp_path, rows(300, noise=1), settings)
+    events = EventAccumulator(str(result.folder)).Reload()
+    losses = [event.value for event in events.Scalars("validation/log_loss")]
+    assert result.metrics["validation"]["log_loss"] == pytest.approx(min(losses), abs=1e-3)
+    assert losses[-1] > min(losses) + 2e-3
 
 
 def test_the_threshold_is_stored_and_reaches_its_precision(tmp_path):

@@ -47,6 +47,7 @@ def run(options: argparse.Namespace) -> int:
         group=options.group,
         id=options.id_column,
         lines=options.lines,
+        join_pages=options.join_pages,
         positive=str(trained.classes[1]) if len(trained.classes) == 2 else None,
     )
     fields = tuple(
@@ -61,8 +62,7 @@ def run(options: argparse.Namespace) -> int:
         trained.classes,
         fields,
         split="test",
-        preferred_text=preferred_text(options, getattr(trained, "text_column", "")),
-        join_pages=options.join_pages,
+        preferred_text=preferred_text(options, trained.text_column),
     )
 
     predictions, groups = Predictions.of(trained, examples), examples.groups()

@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
 
     trained, set_aside = load_model(options.model), SetAside()
     check_explainable(trained)
-    tables = filter(len, read_inputs(options, trained.featuriser, set_aside))
+    tables = filter(len, read_inputs(options, trained.featuriser, set_aside, trained.text_column))
     first = list(islice(tables, 2))
     if sum(map(len, first)) == 1:
         explanation, name = explain(trained, first[0]), first[0]["id"][0].as_py()

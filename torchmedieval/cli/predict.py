@@ -24,17 +24,23 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     from torchmedieval.inference.storage import load_model
-    from torchmedieval.reports.rows import Columns, passage_columns, prediction_columns, write_rows
+    from torchmedieval.reports.rows import (
+        OutputColumns,
+        passage_columns,
+        prediction_columns,
+        write_rows,
+    )
     from torchmedieval.system.parallel import ordered_map
 
     trained, set_aside = load_model(options.model), SetAside()
 
-    def rows(table: "pa.Table") -> Columns:
+    def rows(table: "pa.Table") -> OutputColumns:
         if options.passages:
             return passage_columns(trained, table, quote=options.format == "table")
         return {"id": table["id"].to_pylist(), **prediction_columns(trained, trained.score(table))}
 
-    tables = read_inputs(options, trained.featuriser, set_aside)
+    tables = read_inputs(options, trained.featuriser, set_aside, trained.text_column)
+    tables = chain.from_iterable(map(trained.batches, tables))
     if (first := next(tables, None)) is None:
         print("torchmedieval: the input has no records", file=sys.stderr)
     else:

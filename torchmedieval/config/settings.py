@@ -42,9 +42,13 @@ class DataConfig:
     refit: bool = True  # after measuring on a held-out share, train again on every row
     text: str = "text"
     label: str = "label"
+    # One class, several labels or a number. By default the labels show which.
+    target: Annotated[Literal["class", "labels", "number"], ANY_CASE] | None = None
+    weight: str | None = None  # a column that says how many times each row counts
     id: str = "id"
     group: str | None = None  # rows of a group are never split up; by default `work` or `group`
     lines: bool = False  # read plain text as one record per line
+    join_pages: bool = False  # read a folder of ALTO or PAGE files as one manuscript
     positive: str | None = None  # of two classes, the one that a positive logit speaks for
     class_weights: Literal["balanced"] | dict[str, Positive] | None = None
     note: str | None = None  # what to know about the training data; printed with the result
@@ -63,7 +67,7 @@ class NamedFeature:
             raise ValueError("the pattern holds a control character; put it in single quotes")
         try:
             re.compile(self.pattern or "")
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             raise ValueError(f"the pattern is not a regular expression: {error}") from None
         if re.search(r" |\\s", re.sub(r"\[.*?\]", "", self.pattern or "")):
             raise ValueError("a pattern sees one word at a time; list phrases under `words`")
@@ -74,18 +78,24 @@ class NgramConfig:
     bits: Annotated[int, Field(ge=4, le=26)] = 20  # features are hashed into 2^bits columns
     characters: tuple[NgramLength, NgramLength] | None = (2, 5)  # shortest and longest n-gram
     bigrams: bool = True
+    skipgrams: bool = True  # with bigrams, also the pairs that have one word between them
+    weighting: Literal["features", "words"] = "features"  # what has an equal share of a row
+    case: bool = True  # whether a word with capitals is also a feature as written
     punctuation: bool = True  # whether its marks are tokens
     numbers: bool = True  # if not, they are left out, unless they are a quarter of the text
-    accented: str = "ñç"  # the letters that keep their accent
+    accented: str | None = None  # the letters that keep their accent; by default, all
     respell: dict[Letter, Letter] = field(default_factory=dict)  # letters read as other letters
     latin_only: bool = False  # read all letters of other scripts as one and the same
-    passage_words: Annotated[int, Field(ge=2, le=10**9)] = 400  # a text is its passages' mean
-    train_on_passages: bool = False  # for a label that holds all through a text
+    split_scripts: bool = True  # cut Chinese, Japanese, Thai and Lao into short words
+    join_brackets: bool = False  # read an editor's q<ue>, q(ue) and q[ue] as que
+    passage_words: Annotated[int, Field(ge=2, le=10**9)] = 400  # a text is its windows' mean
+    train_on_passages: bool | None = None  # each window is a row; by default, for few long texts
 
     def __post_init__(self) -> None:
         if self.characters and self.characters[0] > self.characters[1]:
             raise ValueError("`characters` is [shortest, longest]")
-        if any(len(unicodedata.normalize("NFD", c)) != 2 or c.isupper() for c in self.accented):
+        accented = self.accented or ""
+        if any(len(unicodedata.normalize("NFD", c)) != 2 or c.isupper() for c in accented):
             raise ValueError("`accented` takes lower-case letters with one accent")
         plain = "".join([*self.respell, *self.respell.values()])
         if plain != unicodedata.normalize("NFKD", plain).casefold():
@@ -116,13 +126,19 @@ class NetworkConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class PenaltyConfig:
-    kind: Annotated[Literal["none", "l1", "l2"], ANY_CASE] = "l2"
-    # Of a list, validation picks the best.
-    alpha: Annotated[Alpha | Annotated[tuple[Alpha, ...], Field(min_length=1)], IN_ORDER] = 0.1
+    """By default l2, except that sparse steps have no penalty unless one of these is set."""
+
+    kind: Annotated[Literal["none", "l1", "l2"], ANY_CASE] | None = None
+    # By default 0.1. Of a list, validation picks the best.
+    alpha: Annotated[Alpha | Annotated[tuple[Alpha, ...], Field(min_length=1)], IN_ORDER] | None = (
+        None
+    )
 
     @property
     def alphas(self) -> tuple[float, ...]:
-        return self.alpha if isinstance(self.alpha, tuple) else (self.alpha,)
+        if isinstance(self.alpha, tuple):
+            return self.alpha
+        return (0.1 if self.alpha is None else self.alpha,)
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -141,12 +157,16 @@ class ThresholdConfig:
 
 @dataclass(frozen=True, config=STRICT)
 class OptimizerConfig:
-    name: Annotated[Literal["adam", "sgd"], ANY_CASE] = "adam"
-    lr: Positive | None = None  # by default, one that suits the optimiser and the features
-    # Hashed features train on mini-batches.
-    epochs: Count | None = None  # by default 2, or more for a small set
+    """What is None here gets a value that suits the data: see training/recipe.py."""
+
+    name: Annotated[Literal["adam", "sgd"], ANY_CASE] | None = None
+    lr: Positive | None = None
+    momentum: Share | None = None  # Adam's β₁
+    batch_size: Count | None = None
+    epochs: Count | None = None
     patience: Count | None = None  # stop after this many epochs without a better validation loss
-    # Named features alone train on the full batch, to the optimum.
+    standardise: bool = True  # whether steps are taken on centred and scaled dense columns
+    # Dense features alone train on the full batch, to the optimum.
     tolerance: Positive = 1e-9
     max_steps: Count = 10_000
 
@@ -158,6 +178,7 @@ class Config:
     network: NetworkConfig = field(default_factory=NetworkConfig)
     penalty: PenaltyConfig = field(default_factory=PenaltyConfig)
     optimizer: OptimizerConfig = field(default_factory=OptimizerConfig)
+    tune: bool = False  # try a few recipes on validation data, and keep the best
     calibrate: bool = False  # fit a temperature on validation data
     threshold: ThresholdConfig = field(default_factory=ThresholdConfig)
     start_from: str | None = None  # a model to continue from; its features are used

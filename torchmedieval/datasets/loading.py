@@ -46,7 +46,6 @@ def examples_from_files(
     fields: tuple[str, ...] = (),
     split: str = "train",
     preferred_text: str = "",
-    join_pages: bool = False,
 ) -> LabelledRows:
     """Read labelled files: of a folder that holds splits, the one named `split`.
 
@@ -58,7 +57,7 @@ def examples_from_files(
     optional = tuple(name for name in groups if name not in fields)
     columns = Columns(data.text, data.label, data.id, fields, optional, lines=data.lines)
     columns = replace(
-        columns, split=split, preferred_text=preferred_text, join_pages=join_pages, places=True
+        columns, split=split, preferred_text=preferred_text, join_pages=data.join_pages, places=True
     )
     source, known = ", ".join(paths), [] if classes is None else list(map(str, classes))
     with by_cause(set_aside) as causes:

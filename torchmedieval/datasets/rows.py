@@ -100,7 +100,9 @@ class LabelledRows:
         if "text" not in self.column_names:
             return self.rows.astype(np.uint64)
         if "text" not in self.hashed:
-            alphabet = ngram_alphabet(replace(self.ngrams or NgramConfig(), accented=""))
+            alphabet = ngram_alphabet(
+                replace(self.ngrams or NgramConfig(), accented="", case=False)
+            )
 
             def hash_texts(table: pa.Table) -> np.ndarray:
                 tokens = scan(table["text"], alphabet)

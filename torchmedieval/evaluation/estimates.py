@@ -7,10 +7,11 @@ from scipy.special import chdtrc, ndtr, ndtri
 
 from torchmedieval.config.settings import Config
 from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.evaluation.metrics import finite, log_probabilities
+from torchmedieval.evaluation.metrics import finite
 from torchmedieval.evaluation.separation import is_separated, separating_features
+from torchmedieval.inference.featurised import FeaturisedRows
+from torchmedieval.inference.targets import log_softmax
 from torchmedieval.inference.trained import TrainedModel
-from torchmedieval.training.fitting import FeaturisedRows
 
 FEWEST_GROUPS = 10  # with fewer, clustered errors are far too small
 MOST_WEIGHTS = 1000
@@ -18,7 +19,7 @@ SUSPICIOUSLY_SURE = np.log(1e-3)  # separation drives some probability toward ze
 WHY_NOT = {
     "ngrams": "the n-grams beside these features are not trained to an optimum",
     "penalty": "the penalty shrinks the weights (--penalty.kind none removes it)",
-    "class_weights": "with class weights, the loss is not a likelihood",
+    "class_weights": "with class weights or row weights, the loss is not a likelihood",
     "separation": "the classes are separated, so no finite weights are best",
     "optimum": "training stopped short of the optimum",
     "size": f"there are over {MOST_WEIGHTS:,} weights",
@@ -38,8 +39,7 @@ def estimate(
     `features` are those of the examples, unless they include n-grams.
     """
     names, y = trained.featuriser.names, examples.y
-    weight, bias = (parameter.double().numpy() for parameter in trained.model.parameters())
-    weights = np.column_stack([bias, weight[:, : len(names)]])  # [logits, 1 + features]
+    weights = np.vstack([trained.linear.bias, trained.linear.dense]).T  # [logits, 1 + features]
     weights = weights if len(weights) == 1 else weights[1:] - weights[0]
     errors = np.full(weights.shape, np.nan)
     penalised = config.penalty.kind != "none" and config.penalty.alphas[0] > 0
@@ -49,14 +49,14 @@ def estimate(
     faults = {
         "ngrams": trained.featuriser.ngrams is not None,
         "penalty": penalised,
-        "class_weights": config.data.class_weights is not None,
+        "class_weights": config.data.class_weights is not None or examples.weights is not None,
         "size": weights.size > MOST_WEIGHTS,
         "groups": groups is not None and n_groups < FEWEST_GROUPS,
     }
     if features:
         x = np.concatenate([np.asarray(batch) for batch, _ in features.batches])
         logits = x @ weights[:, 1:].T + weights[:, 0]
-        log_p = log_probabilities(np.column_stack([np.zeros(len(y)), logits]))
+        log_p = log_softmax(np.column_stack([np.zeros(len(y)), logits]))
         table |= likelihoods(log_p, y)
     if not (faults["ngrams"] or penalised):
         design, to_units = standardise(x)

@@ -1,6 +1,6 @@
 """The figures of one model on one set of labelled rows."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -33,9 +33,7 @@ class Predictions:
         return Predictions(examples, scores, trained.decide(scores))
 
     def __getitem__(self, rows: np.ndarray) -> "Predictions":
-        by_row = {field.name: getattr(self.scores, field.name) for field in fields(self.scores)}
-        scores = replace(self.scores, **{n: v[rows] for n, v in by_row.items() if np.ndim(v)})
-        return Predictions(self.examples[rows], scores, self.predicted[rows])
+        return Predictions(self.examples[rows], self.scores[rows], self.predicted[rows])
 
     @property
     def y(self) -> np.ndarray:

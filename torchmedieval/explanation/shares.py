@@ -1,21 +1,19 @@
 """The logit of a batch of texts, taken apart."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.config.settings import NgramConfig
 from torchmedieval.errors import InputError
-from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.jit import F32, F64, I64, U32, kernel
 from torchmedieval.features.kernels.scanner import Tokens, scan
-from torchmedieval.features.matrix import NgramMatrix
+from torchmedieval.features.matrix import NgramMatrix, dense_part
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.formats.texts import utf8_buffers
 from torchmedieval.inference.trained import TrainedModel
-from torchmedieval.training.scaling import dense_part
 
 
 @dataclass(frozen=True)
@@ -49,20 +47,18 @@ class Breakdown:
         )
         dense = dense_part(x)
         del x  # of a book, it is large
-        self.values = np.zeros((len(table), 0)) if dense is None else dense.numpy()
+        self.values = np.zeros((len(table), 0)) if dense is None else dense
         texts = table["text"] if "text" in table.column_names else from_strings([""] * len(table))
         self.data, self.bounds = utf8_buffers(texts)
 
         named = self._placed(featuriser.named.scan(texts, spans=True)) if featuriser.named else None
-        self.passages: NgramMatrix | None = None
+        self.windows: NgramMatrix | None = None
         if featuriser.ngrams:
             self.tokens = self._placed(scan(texts, ngram_alphabet(featuriser.ngrams), spans=True))
-            passages, first_passage = ngram_matrix(self.tokens, featuriser.ngrams)
-            self.passages, per_text = passages.only(trained.used), np.diff(first_passage)
-            # A text is the mean of its passages.
-            self.token_value = passages.words.values * np.repeat(
-                self.temperature / per_text, per_text
-            )
+            windows, first_window = ngram_matrix(self.tokens, featuriser.ngrams)
+            self.windows, per_text = windows.only(trained.linear.used), np.diff(first_window)
+            # A text is the mean of its windows.
+            self.window_weight = np.repeat(self.temperature / per_text, per_text)
         else:
             self.tokens = named or scan(
                 from_strings([""] * len(table)), ngram_alphabet(NgramConfig()), spans=True
@@ -71,19 +67,22 @@ class Breakdown:
         self.spans = self.tokens.spans  # [tokens, 2] into `data`
         self.matches = self._find_matches(named) if named else []
 
-    def shares(self, logit: int) -> Shares:
-        weight, bias = (parameter[logit].numpy() for parameter in self.trained.model.parameters())
-        dense, hashed = np.split(weight, [self.values.shape[1]])
-        features = self.temperature[:, None] * self.values * dense
-        ngrams = np.zeros(len(self.spans))
-        if (x := self.passages) is not None:
+    def shares(self, contrast: np.ndarray) -> Shares:
+        """Of the logits, each times its item of `contrast`, added up."""
+        linear = self.trained.linear.combined(contrast)
+        features = self.temperature[:, None] * self.values * linear.dense[:, 0]
+        ngrams, hashed = np.zeros(len(self.spans)), linear.unscaled()[:, 0]
+        if (x := self.windows) is not None:
             by_word = x.spelling.times(hashed[:, None]).ravel()
-            by_pair = hashed[:0] if x.bigrams is None else hashed[x.bigrams.columns]
-            _deal(self.tokens.ids, x.words.offsets, self.token_value, by_word, by_pair, ngrams)
+            values = x.words.values * self.window_weight
+            _share_words(self.tokens.ids, x.words.offsets, values, by_word, ngrams)
+            for gap, pairs in enumerate(x.pairs, 1):
+                values = pairs.values * self.window_weight
+                _share_pairs(pairs.columns, pairs.offsets, values, hashed, gap, ngrams)
         weights = ngrams.copy() if self.matches else ngrams
         for column, tokens, texts, part in self.matches:
             np.add.at(weights, tokens, features[texts, column] * part)
-        return Shares(self.temperature * bias, features, ngrams, weights)
+        return Shares(self.temperature * linear.bias, features, ngrams, weights)
 
     def _placed(self, tokens: Tokens) -> Tokens:
         """Count its spans from the start of `data`, not from that of each text."""
@@ -114,17 +113,26 @@ class Breakdown:
 
 
 @kernel
-def _deal(ids: Any, passages: Any, values: Any, by_word: Any, by_pair: Any, shares: Any) -> None:
-    """A word counts once in a passage, so its repeats divide its weight. Pairs are halved."""
+def _share_words(ids: U32, windows: I64, values: F64, by_word: F32, shares: F64) -> None:
+    """A word counts once in a window, so its repeats divide its weight."""
     repeats = np.zeros(len(by_word), np.int32)
-    for passage, value in enumerate(values):
-        first, end = passages[passage], passages[passage + 1]
+    for window, value in enumerate(values):
+        first, end = windows[window], windows[window + 1]
         for token in range(first, end):
             repeats[ids[token]] += 1
         for token in range(first, end):
             shares[token] = by_word[ids[token]] * value / repeats[ids[token]]
-            if len(by_pair):  # the pair that opens a passage has only one word
-                shares[token] += by_pair[token] * value / 2
-                shares[max(token - 1, first)] += by_pair[token] * value / 2
         for token in range(first, end):
             repeats[ids[token]] = 0
+
+
+@kernel
+def _share_pairs(
+    columns: U32, windows: I64, values: F64, weights: F32, gap: int, shares: F64
+) -> None:
+    """Each word of a pair gets half. A pair that opens a window has only one word."""
+    for window, value in enumerate(values):
+        for token in range(windows[window], windows[window + 1]):
+            half = weights[columns[token]] * value / 2
+            shares[token] += half
+            shares[token - gap if token - gap >= windows[window] else token] += half

@@ -74,7 +74,7 @@ def explain(trained: TrainedModel, record: pa.Table) -> Explanation:
     parts = Breakdown(trained, record)
     predicted = int(trained.decide(parts.scores)[0])
     about, logit = (1, 0) if trained.n_logits == 1 else (predicted, predicted)
-    shares = parts.shares(logit)
+    shares = parts.shares(np.arange(trained.n_logits) == logit)
     totals = WordTotals.of(parts, [shares.weights])
     n_tokens = _to_characters(parts.data, parts.spans, shares.ngrams, shares.weights)
 

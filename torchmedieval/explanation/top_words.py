@@ -89,7 +89,7 @@ def top_words(
     def totals_of(table: pa.Table) -> WordTotals:
         parts = Breakdown(trained, table)
         sizes.append(len(table))
-        return WordTotals.of(parts, (parts.shares(n).weights for n in range(trained.n_logits)))
+        return WordTotals.of(parts, (parts.shares(one).weights for one in np.eye(trained.n_logits)))
 
     batches, names = ordered_map(totals_of, tables), trained.classes
     if (first := next(batches, None)) is None:

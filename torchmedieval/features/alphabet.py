@@ -8,9 +8,15 @@ import numpy as np
 
 SPACE = 0  # the code that ends a word
 PUNCTUATION = 1 << 24  # added to the code of a token that is not a word
+CAPITAL = 1 << 22  # added to a small letter's code for its capital, unless that is in ASCII
 ACCENTS = range(0x300, 0x370)
 CODES_PER_BYTE = 2  # no character unfolds into more, which bounds the scanner's buffers
 AND_SIGNS = "&⁊"
+BRACKETS = "<>()[]⟨⟩"
+# Scripts without spaces. An ideograph or a kana is a word; Thai and Lao are cut where a vowel
+# shows that a syllable begins or ends.
+ONE_LETTER_WORDS = ("CJK ", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "IDEOGRAPHIC")
+SYLLABLE_STARTS, SYLLABLE_ENDS = "เแโใไເແໂໃໄ", "ะๆະໆ"
 FOREIGN_LETTER = ord("□")
 LAST_PLAIN = 0x7F  # a plain byte is an ASCII character that stands for one ASCII code
 PAGE = 128  # characters are described a page at a time, when first met
@@ -18,12 +24,15 @@ INVISIBLE = {*map(chr, range(0xFE00, 0xFE10)), *map(chr, range(0xE0100, 0xE01F0)
 
 
 class Alphabet:
-    """Tables from a character to its codes: lower-case letters, and spaces between tokens.
+    """Tables from a character to its codes: plain letters, and spaces between tokens.
 
     `accented` lists the letters that keep their accent; None keeps every accent.
     `respell` pairs a letter, or a sign for "and", with the letter that replaces it.
     With `latin_only`, a word of another script is known as such, whatever its letters.
     Without `numbers`, the scanner passes over verse numbers and note marks.
+    With `case`, capitals stay apart from small letters until the scanner has hashed the word.
+    With `split_scripts`, scripts without spaces are cut into short words.
+    With `join_brackets`, a bracket between two letters does not end a word: q<ue> is que.
     """
 
     def __init__(
@@ -33,13 +42,18 @@ class Alphabet:
         respell: tuple[tuple[str, str], ...],
         latin_only: bool = False,
         numbers: bool = True,
+        case: bool = False,
+        split_scripts: bool = False,
+        join_brackets: bool = False,
     ) -> None:
         self.punctuation, self.latin_only, self.numbers = punctuation, latin_only, numbers
-        self.respell = dict(respell)
+        self.case, self.split_scripts, self.respell = case, split_scripts, dict(respell)
+        self.brackets = np.array([*map(ord, BRACKETS * join_brackets)], np.uint32)
         pairs = [unicodedata.normalize("NFD", letter) for letter in accented or ""]
         kept = [
             (ord(self.respell.get(base, base)), ord(accent)) for base, accent in map(list, pairs)
         ]
+        kept += [(_capital(base), accent) for base, accent in kept if case]
         if accented is None:
             kept = [(SPACE, accent) for accent in ACCENTS]  # SPACE stands for any letter
         self.kept_accents = np.array(kept, np.uint32).reshape(-1, 2)
@@ -54,7 +68,7 @@ class Alphabet:
         plain = np.full(256, LAST_PLAIN + 1, np.uint16)
         for byte in range(LAST_PLAIN + 1):
             if len(codes := self._codes(chr(byte))) == 1 and codes[0] <= LAST_PLAIN:
-                plain[byte] = codes[0]
+                plain[byte] = plain[byte] if byte in self.brackets else codes[0]
         self.pairs = (plain[:, None] << 8 | plain).ravel()  # the same for two bytes at once
 
     def describe_page(self, page: int) -> None:
@@ -72,7 +86,17 @@ class Alphabet:
         parts = unicodedata.normalize(form, unicodedata.normalize(form, character).casefold())  # type: ignore[arg-type]
         if len(parts) > CODES_PER_BYTE * len(character.encode(errors="replace")):
             parts = character
-        return [code for part in parts for code in self._part_codes(part)]
+        if self.split_scripts and not self.latin_only and character.isalpha():
+            if unicodedata.name(character, "").startswith(ONE_LETTER_WORDS):
+                return [SPACE, ord(unicodedata.normalize("NFKC", character)[0]), SPACE]
+            if character in SYLLABLE_STARTS:
+                return [SPACE, ord(character)]
+            if character in SYLLABLE_ENDS:
+                return [ord(character), SPACE]
+        codes = [code for part in parts for code in self._part_codes(part)]
+        if self.case and character.isupper() and character.isalpha() and codes[:1] != [SPACE]:
+            codes[:1] = map(_capital, codes[:1])
+        return codes
 
     def _part_codes(self, part: str) -> list[int]:
         category = unicodedata.category(part)
@@ -90,6 +114,10 @@ class Alphabet:
         if category[0] in "PS" and self.punctuation:
             return [SPACE, code + PUNCTUATION, SPACE]
         return [SPACE]
+
+
+def _capital(code: int) -> int:
+    return code - 32 if ord("a") <= code <= ord("z") else code + CAPITAL
 
 
 shared_alphabet = cache(Alphabet)

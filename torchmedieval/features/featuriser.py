@@ -7,18 +7,16 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
-from torch import Tensor
 
 from torchmedieval.config.settings import LENGTH_COLUMN, FeatureConfig, NgramConfig
 from torchmedieval.errors import InputError
+from torchmedieval.features.alphabet import shared_alphabet
 from torchmedieval.features.kernels.scanner import scan
-from torchmedieval.features.matrix import NgramMatrix
+from torchmedieval.features.matrix import Matrix, NgramMatrix
 from torchmedieval.features.named import NamedFeatures
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.features.pretrained import sentence_embeddings
 
-Matrix = Tensor | NgramMatrix  # what the model takes as x
 Extractor = Callable[[list[str]], Any]  # from texts to an array: [texts, columns]
 
 
@@ -62,19 +60,23 @@ class Featuriser:
     def numeric_columns(self) -> tuple[str, ...]:
         return (*self.count_columns, *self.config.columns)
 
+    def with_ngrams(self, **changes: Any) -> "Featuriser":
+        assert self.ngrams
+        return replace(self, config=replace(self.config, ngrams=replace(self.ngrams, **changes)))
+
     def transform(self, table: pa.Table) -> tuple[Matrix, np.ndarray]:
         """A row for each record, and each record's number of words (1 where it is unknown)."""
-        x, first_passage, n_words = self._transform(table)
-        return (x.averaged(first_passage) if isinstance(x, NgramMatrix) else x), n_words
+        x, first_window, n_words = self._transform(table)
+        return (x.averaged(first_window) if isinstance(x, NgramMatrix) else x), n_words
 
     def training_rows(self, table: pa.Table) -> tuple[Matrix, np.ndarray]:
         """The rows to learn from, and the record that each comes from."""
         records = np.arange(len(table))
         if not (self.ngrams and self.ngrams.train_on_passages):
             return self.transform(table)[0], records
-        x, first_passage, _ = self._transform(table)
+        x, first_window, _ = self._transform(table)
         assert isinstance(x, NgramMatrix)
-        records = np.repeat(records, np.diff(first_passage))
+        records = np.repeat(records, np.diff(first_window))
         return replace(x, dense=None if x.dense is None else x.dense[records]), records
 
     def _transform(self, table: pa.Table) -> tuple[Matrix, np.ndarray, np.ndarray]:
@@ -83,10 +85,10 @@ class Featuriser:
             assert dense is not None
             return dense, np.arange(len(table) + 1), n_words
         tokens = scan(_column(table, "text"), ngram_alphabet(self.ngrams))
-        x, first_passage = ngram_matrix(tokens, self.ngrams)
-        return replace(x, dense=dense), first_passage, tokens.words
+        x, first_window = ngram_matrix(tokens, self.ngrams)
+        return replace(x, dense=dense), first_window, tokens.words
 
-    def _dense(self, table: pa.Table) -> tuple[Tensor | None, np.ndarray]:
+    def _dense(self, table: pa.Table) -> tuple[np.ndarray | None, np.ndarray]:
         parts, n_words = [], np.ones(len(table), np.int64)
         if self.named and ("text" in table.column_names or not self.count_columns):
             tokens = self.named.scan(_column(table, "text"))
@@ -101,8 +103,8 @@ class Featuriser:
         if self.extractors:
             texts = _column(table, "text")
             parts += [_extract(extractor, texts.to_pylist()) for extractor in self.extractors]
-            n_words = scan(texts, ngram_alphabet(NgramConfig())).words
-        return (torch.from_numpy(np.hstack(parts)) if parts else None), n_words
+            n_words = scan(texts, shared_alphabet(True, None, ())).words
+        return (np.hstack(parts) if parts else None), n_words
 
 
 def _extract(extractor: Extractor, texts: list[str]) -> np.ndarray:

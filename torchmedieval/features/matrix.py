@@ -1,133 +1,105 @@
-"""The design matrix of hashed features, kept factored, which `nn.Linear` accepts as its input.
+"""The design matrix of hashed features, kept factored.
 
 Words repeat, so character n-grams are never expanded token by token. X = D·S + B, where D is
 rows by distinct words, S is distinct words by columns, and B holds the word pairs.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from torchmedieval.features.device_bags import DeviceBags
-from torchmedieval.features.kernels.bags import Bags
+from torchmedieval.features.kernels.bags import UNSCALED, Bags
 
 
 class UsedColumns:
-    """A small training set uses few of the hashed columns, and only those get a weight.
-
-    All others share the new column 0, whose weight stays at zero.
-    """
+    """The hashed columns that get a weight. All others share the new column 0, which is zero."""
 
     def __init__(self, mask: np.ndarray) -> None:
         self.mask = mask
-        self.new_index = np.cumsum(mask, dtype=np.uint32) * mask
         self.old_index = np.flatnonzero(mask)
+        self.new_index = np.zeros(len(mask), np.uint32)
+        self.new_index[self.old_index] = np.arange(1, len(self))
 
     def __len__(self) -> int:
         return len(self.old_index) + 1
+
+    def take(self, by_column: np.ndarray) -> np.ndarray:
+        """From an array with a row for every hashed column, to one with a row for each used."""
+        return np.concatenate([np.zeros_like(by_column[:1]), by_column[self.old_index]])
 
 
 @dataclass(frozen=True)
 class NgramMatrix:
     words: Bags  # D
     spelling: Bags  # S
-    bigrams: Bags | None  # B
+    pairs: tuple[Bags, ...]  # B: item n pairs each token with the one n + 1 places before it
     n_columns: int
-    dense: Tensor | None = None  # [rows, d]: named features, which come before the hashed ones
-    scale: Tensor | None = None  # [n_columns, 1 or k]: multiplies each column while training
-    base_logits: Tensor | None = None  # [rows, k]: the logits of a model that we continue from
+    dense: np.ndarray | None = None  # [rows, d]: other features, which come before the hashed ones
 
     def __len__(self) -> int:
         return len(self.words)
 
-    def averaged(self, first_row: np.ndarray) -> "NgramMatrix":
-        """The mean of each text's passages, which all have the same value in their columns."""
-        if len(first_row) == len(self) + 1:
-            return self
-        values = self.words.values[first_row[:-1]] / np.diff(first_row).astype(np.float32)
-        words = Bags(self.words.columns, self.words.offsets[first_row], values)
-        bigrams = self.bigrams and replace(words, columns=self.bigrams.columns)
-        return replace(self, words=words, bigrams=bigrams)
+    @property
+    def hashed(self) -> tuple[Bags, ...]:
+        """The factors whose columns are hashed ones."""
+        return self.spelling, *self.pairs
 
     @property
     def nbytes(self) -> int:
-        bags = [self.words, self.spelling, *([self.bigrams] if self.bigrams else [])]
-        size = sum(bag.columns.nbytes + 12 * len(bag) for bag in bags)
+        size = sum(bags.columns.nbytes + 12 * len(bags) for bags in (self.words, *self.hashed))
         return size + (0 if self.dense is None else self.dense.nbytes)
+
+    def present(self) -> np.ndarray:
+        """A mask of the hashed columns that some row has."""
+        mask = np.zeros(self.n_columns, bool)
+        for bags in self.hashed:
+            mask[bags.columns] = True
+        return mask
+
+    def map(self, change: Callable[[Bags], Any]) -> "NgramMatrix":
+        """The same change to each factor."""
+        words, spelling, *pairs = map(change, (self.words, *self.hashed))
+        return replace(self, words=words, spelling=spelling, pairs=tuple(pairs))
+
+    def averaged(self, first_row: np.ndarray) -> "NgramMatrix":
+        """The mean of each text's windows, which all have the same value in their columns."""
+        if len(first_row) == len(self) + 1:
+            return self
+        counts = np.diff(first_row).astype(np.float32)
+        words, *pairs = (
+            Bags(bags.columns, bags.offsets[first_row], bags.values[first_row[:-1]] / counts)
+            for bags in (self.words, *self.pairs)
+        )
+        return replace(self, words=words, pairs=tuple(pairs))
 
     def only(self, used: UsedColumns | None) -> "NgramMatrix":
         if used is None:
             return self
+        spelling, *pairs = (replace(b, columns=used.new_index.take(b.columns)) for b in self.hashed)
+        return replace(self, spelling=spelling, pairs=tuple(pairs), n_columns=len(used))
 
-        def renumber(bags: Bags) -> Bags:
-            return replace(bags, columns=used.new_index.take(bags.columns))
+    def times(self, weights: Any, scale: Any = UNSCALED) -> Any:
+        """X·w = D·(S·w) + B·w, over the hashed columns: [columns, k] to [rows, k]."""
+        logits = self.words.times(self.spelling.times(weights, scale))
+        for pairs in self.pairs:
+            logits = pairs.times(weights, scale, logits)
+        return logits
 
-        bigrams = self.bigrams and renumber(self.bigrams)
-        return replace(self, spelling=renumber(self.spelling), bigrams=bigrams, n_columns=len(used))
-
-    def unweighted(self) -> "NgramMatrix":
-        """The same matrix in plain counts."""
-        bigrams = self.bigrams and self.bigrams.unweighted()
-        return NgramMatrix(
-            self.words.unweighted(), self.spelling.unweighted(), bigrams, self.n_columns
-        )
-
-    def times(self, weights: Any) -> Any:
-        """X·w = D·(S·w) + B·w: [columns, k] to [rows, k]."""
-        logits = self.words.times(self.spelling.times(weights))
-        return logits if self.bigrams is None else logits + self.bigrams.times(weights)
-
-    def add_transposed(self, rows: np.ndarray, total: np.ndarray) -> np.ndarray:
-        """total += Xᵀ·rows: [rows, k] into [columns, k]."""
+    def add_transposed(
+        self, rows: np.ndarray, total: np.ndarray, scale: np.ndarray = UNSCALED
+    ) -> np.ndarray:
+        """total += Xᵀ·rows, over the hashed columns: [rows, k] into [columns, k]."""
         by_word = np.zeros((len(self.spelling), rows.shape[1]), np.float32)
-        self.spelling.add_transposed(self.words.add_transposed(rows, by_word), total)
-        return total if self.bigrams is None else self.bigrams.add_transposed(rows, total)
-
-    def to(self, device: torch.device, dtype: torch.dtype) -> "NgramMatrix":
-        moved: dict[str, Any] = {}
-        for name, part in vars(self).items():
-            if isinstance(part, Tensor):
-                moved[name] = part.to(device, dtype)
-            elif isinstance(part, Bags) and device.type != "cpu":
-                moved[name] = DeviceBags(part, device)
-        return replace(self, **moved)
-
-    def linear(self, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        n_features = self.n_columns + (0 if self.dense is None else self.dense.shape[1])
-        if weight.shape[1] != n_features:  # the kernels check no bounds
-            raise ValueError(f"a layer for {weight.shape[1]} features was given {n_features}")
-        terms = [term for term in (bias, self.base_logits) if term is not None]
-        if self.dense is not None:
-            named, weight = weight.split([self.dense.shape[1], self.n_columns], dim=1)
-            terms.append(self.dense.to(named.dtype) @ named.t())
-        if weight.is_cpu:
-            return sum(terms, _Product.apply(weight.t(), self))
-        return sum(terms, self.times(self.scaled(weight.t()).contiguous()))
-
-    def scaled(self, weights: Tensor) -> Tensor:
-        return weights if self.scale is None else weights * self.scale
-
-    @classmethod
-    def __torch_function__(
-        cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
-    ) -> Any:
-        if function is not torch.nn.functional.linear:
-            return NotImplemented
-        return cls.linear(*args, **(kwargs or {}))
+        self.spelling.add_transposed(self.words.add_transposed(rows, by_word), total, scale)
+        for pairs in self.pairs:
+            pairs.add_transposed(rows, total, scale)
+        return total
 
 
-class _Product(torch.autograd.Function):
-    @staticmethod
-    def forward(context: Any, weights: Tensor, matrix: NgramMatrix) -> Tensor:
-        context.matrix = matrix
-        return torch.from_numpy(matrix.times(matrix.scaled(weights).detach().numpy()))
+Matrix = np.ndarray | NgramMatrix  # features: [rows, dense columns], or with hashed ones as well
 
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        total = torch.zeros(context.matrix.n_columns, gradient.shape[1])
-        context.matrix.add_transposed(gradient.numpy(), total.numpy())
-        scale = context.matrix.scale
-        return (total if scale is None else total.mul_(scale)), None
+
+def dense_part(x: Matrix) -> np.ndarray | None:
+    return x.dense if isinstance(x, NgramMatrix) else x

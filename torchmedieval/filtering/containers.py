@@ -70,7 +70,7 @@ class JsonLines:
         size = int((offsets[lines + 1] - offsets[lines]).sum())
         return self._compress(every.take(from_numpy(lines)).buffers()[2][:size]) if size else b""
 
-    def scores(self, columns: rows.Columns, classes: np.ndarray) -> bytes | pa.Buffer:
+    def scores(self, columns: rows.OutputColumns, classes: np.ndarray) -> bytes | pa.Buffer:
         return self._compress(rows.json_lines(columns))
 
     def originals(self, block: Block, lines: list[int]) -> Iterator[dict[str, Any]]:
@@ -145,7 +145,7 @@ class Parquet:
             slices = [piece.batch.slice(row, 1) for row in indices.tolist()]
             return pa.concat_batches(slices) if slices else piece.batch.slice(0, 0)
 
-    def scores(self, columns: rows.Columns, classes: np.ndarray) -> pa.RecordBatch:
+    def scores(self, columns: rows.OutputColumns, classes: np.ndarray) -> pa.RecordBatch:
         number, label = pa.float64(), pa.string()
         if classes.dtype.kind in "bif":
             label = pa.from_numpy_dtype(classes.dtype)

@@ -120,7 +120,7 @@ class Sieve:
 
 
 def score(trained: TrainedModel, records: Any) -> Scores:
-    return trained.score(records) if len(records) else Scores.join([], trained.n_logits)
+    return trained.score(records) if len(records) else Scores.join([], trained.target)
 
 
 def shown_classes(job: Job, n_classes: int) -> list[int]:

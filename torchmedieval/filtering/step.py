@@ -72,7 +72,7 @@ class TorchmedievalFilter(BaseFilter):
         parts = [split_into_parts(doc.text, mode=self.filter_mode) or [""] for doc in batch]
         tables = as_batches([part for own in parts for part in own])
         # On this thread alone: datatrove runs a task on each core.
-        scores = Scores.join(map(self.trained.score, tables), self.trained.n_logits)
+        scores = Scores.join(map(self.trained.score, tables), self.trained.target)
         kept = self.rule.keeps(self.trained, scores).tolist()
         bounds = np.cumsum([0, *map(len, parts)])
 

@@ -2,69 +2,44 @@
 
 import json
 import zlib
-from dataclasses import asdict, replace
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
-import torch
-from pydantic import Field, TypeAdapter
-from pydantic.dataclasses import dataclass
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
-from torch import nn
 
-from torchmedieval.config.settings import STRICT, FeatureConfig, NetworkConfig
-from torchmedieval.datasets.classes import as_array
+from torchmedieval.config.settings import NetworkConfig
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Extractor, Featuriser
+from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.features.matrix import UsedColumns
-from torchmedieval.inference.network import ModuleFactory, build_model, input_layer
-from torchmedieval.inference.trained import Temperature, TrainedModel
+from torchmedieval.inference.metadata import FORMAT_VERSION, Metadata, describe, read_metadata
+from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.inference.weights import LinearWeights
+from torchmedieval.system.writing import whole_file
 
-FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).parents[1] / "assets" / "models"
+MOST_WEIGHTS = 1 << 31  # a sparse file could otherwise claim any size
 
-
-@dataclass(frozen=True, config=STRICT)
-class Header:
-    classes: Annotated[list[bool | int | float | str], Field(min_length=2)]
-    features: FeatureConfig
-    network: NetworkConfig
-    n_dense: Annotated[int, Field(ge=0, le=1 << 20)]
-    needs: list[str]  # a user's own code, which no file holds
-    temperature: Temperature | None
-    threshold: Annotated[float, Field(gt=0, lt=1)]
+Arrays = dict[str, np.ndarray]
 
 
 def save_model(trained: TrainedModel, folder: Path) -> Path:
-    tensors = trained.model.state_dict()
-    if (layer := input_layer(trained.model)) is not None:
-        weight = tensors.pop(_name_of(layer, trained.model)).t()  # [features, outputs]
-        tensors |= {"dense": weight[: trained.n_dense], "hashed": weight[trained.n_dense :].half()}
-    arrays = {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
-    if trained.used is not None:
-        arrays["used"] = np.packbits(trained.used.mask)
-    own_code = {"extractor": trained.featuriser.extractor is not None, "module": layer is None}
-    header = Header(
-        trained.classes.tolist(),
-        # Every setting is spelt out, so that a later change of default cannot change this model.
-        replace(trained.featuriser.config, ngrams=trained.featuriser.ngrams),
-        trained.network,
-        trained.n_dense,
-        [name for name, is_needed in own_code.items() if is_needed],
-        trained.temperature,
-        trained.threshold,
-    )
-    metadata = {"format": FORMAT_VERSION, **asdict(header)}
+    path, weights = folder / FILE_NAME, trained.weights
+    if path.exists() and (folder / "metrics.json").exists():
+        raise InputError(f"{folder}: this is a run, whose model is never replaced; save elsewhere")
+    arrays = _linear_arrays(weights) if isinstance(weights, LinearWeights) else weights.arrays()
+    if weights.used is not None:
+        arrays["used"] = np.packbits(weights.used.mask)
+    metadata = describe(trained)
     metadata["checksum"] = _checksum(metadata, arrays)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    partial = folder / f".{FILE_NAME}.partial"
-    # Not safetensors' own save_file, whose files only their owner can read.
-    partial.write_bytes(save(arrays, {"torchmedieval": json.dumps(metadata)}))
-    return partial.replace(folder / FILE_NAME)
+    with whole_file(path) as draft:
+        # Not safetensors' own save_file, whose files only their owner can read.
+        draft.write_bytes(save(arrays, {"torchmedieval": json.dumps(metadata)}))
+    return path
 
 
 def find_model(name: str | Path) -> Path:
@@ -81,75 +56,97 @@ def find_model(name: str | Path) -> Path:
 
 
 def load_model(
-    name: str | Path, extractor: Extractor | None = None, module: ModuleFactory | None = None
+    name: str | Path, extractor: Extractor | None = None, module: Callable[..., Any] | None = None
 ) -> TrainedModel:
     path = find_model(name)
     try:
         with safe_open(path, "numpy") as file:
-            metadata = json.loads((file.metadata() or {})["torchmedieval"])
-            if (version := metadata["format"]) > FORMAT_VERSION:
+            stored = json.loads((file.metadata() or {})["torchmedieval"])
+            if (version := stored["format"]) > FORMAT_VERSION:
                 raise InputError(
                     f"{path}: model format {version} is newer than this torchmedieval, "
                     f"which reads up to {FORMAT_VERSION}: upgrade it"
                 )
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        if metadata.pop("checksum") != _checksum(metadata, tensors):
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if stored.pop("checksum") != _checksum(stored, arrays):
             raise ValueError("checksum")
-        del metadata["format"]
-        header = TypeAdapter(Header).validate_python(metadata)
+        metadata = read_metadata(stored)
         for part, given in (("extractor", extractor), ("module", module)):
-            if part in header.needs and given is None:
+            if part in metadata.needs and given is None:
                 raise InputError(
                     f"{path}: trained with your own {part}, which a model file does not hold: "
                     f"use torchmedieval.load(..., {part}=...)"
                 )
-            if part not in header.needs and given is not None:
+            if part not in metadata.needs and given is not None:
                 raise InputError(f"{path}: this model takes no {part}")
-        return _assemble(header, tensors, Featuriser(header.features, extractor), module)
+        return _assemble(metadata, arrays, Featuriser(metadata.features, extractor), module)
     except InputError:
         raise
-    except (SafetensorError, KeyError, ValueError, TypeError, AttributeError, RuntimeError):
+    except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
         causes = "or a damaged one" + (", or not one for this module" if module else "")
         raise InputError(f"{path}: not a torchmedieval model, {causes}") from None
 
 
 def _assemble(
-    header: Header,
-    arrays: dict[str, np.ndarray],
-    featuriser: Featuriser,
-    module: ModuleFactory | None,
+    metadata: Metadata, arrays: Arrays, featuriser: Featuriser, module: Callable[..., Any] | None
 ) -> TrainedModel:
     n_hashed, used = 1 << featuriser.ngrams.bits if featuriser.ngrams else 0, None
     if "used" in arrays:
         used = UsedColumns(np.unpackbits(arrays.pop("used")).astype(bool).reshape(n_hashed))
         n_hashed = len(used)
-    if module is None and len(arrays["hashed"]) != n_hashed:
-        raise ValueError("size")
-    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
-    model = build_model(header.n_dense + n_hashed, len(header.classes), header.network, module)
-    if (layer := input_layer(model)) is not None:
-        dense, hashed = tensors.pop("dense"), tensors.pop("hashed")
-        model.to(dense.dtype)
-        tensors[_name_of(layer, model)] = torch.cat([dense, hashed.to(dense.dtype)]).t()
-    model.load_state_dict(tensors)
-    return TrainedModel(
-        featuriser,
-        model.requires_grad_(False).eval(),
-        as_array(header.classes),
-        used,
-        header.temperature,
-        header.threshold,
-        header.network,
-        header.n_dense,
-    )
+    if not all(np.isfinite(array).all() for array in arrays.values()):
+        raise ValueError("weights")
+    target, n_dense = metadata.make_target(), metadata.n_dense
+    weights: Any
+    if module is None and metadata.network == NetworkConfig():
+        weights = _linear_weights(arrays, n_dense, n_hashed, target.n_logits, used)
+    else:
+        from torchmedieval.inference.network import NetworkWeights, build_model
+
+        if module is None and len(arrays["hashed"]) != n_hashed:
+            raise ValueError("size")
+        model = build_model(n_dense + n_hashed, target.n_logits, metadata.network, module)
+        weights = NetworkWeights(model, n_dense, used).load(arrays)
+    settings = metadata.temperature, metadata.threshold, metadata.network, metadata.text_column
+    return TrainedModel(featuriser, weights, target, *settings)
 
 
-def _name_of(layer: nn.Linear, model: nn.Module) -> str:
-    return next(name for name, parameter in model.named_parameters() if parameter is layer.weight)
+def _linear_arrays(weights: LinearWeights) -> Arrays:
+    arrays = {"dense": np.ascontiguousarray(weights.dense), "linear.bias": weights.bias}
+    hashed, n_logits = weights.hashed, len(weights.bias)
+    if hashed.dtype != np.int8:
+        return arrays | {"hashed": weights.unscaled().astype(np.float16)}
+    arrays["hashed.scale"] = weights.scale
+    if 3 * np.count_nonzero(hashed) > hashed.size:
+        return arrays | {"hashed": hashed}
+    nonzero, index_type = np.flatnonzero(hashed != 0), np.min_scalar_type(n_logits)
+    return arrays | {
+        "hashed.counts": np.bincount(nonzero // n_logits, minlength=len(hashed)).astype(index_type),
+        "hashed.logits": (nonzero % n_logits).astype(index_type),
+        "hashed.values": hashed.ravel()[nonzero],
+    }
 
 
-def _checksum(metadata: dict[str, Any], tensors: dict[str, np.ndarray]) -> int:
+def _linear_weights(
+    arrays: Arrays, n_dense: int, n_hashed: int, n_logits: int, used: UsedColumns | None
+) -> LinearWeights:
+    if "hashed.values" in arrays and n_hashed * n_logits <= MOST_WEIGHTS:
+        if arrays["hashed.counts"].sum() != len(arrays["hashed.values"]):
+            raise ValueError("size")
+        arrays["hashed"] = np.zeros((n_hashed, n_logits), np.int8)
+        columns = np.arange(n_hashed).repeat(arrays["hashed.counts"])
+        arrays["hashed"][columns, arrays["hashed.logits"]] = arrays["hashed.values"]
+    dense, hashed, bias = arrays["dense"], arrays["hashed"], arrays["linear.bias"]
+    scale = arrays.get("hashed.scale", UNSCALED).astype(np.float32)
+    shapes = (n_dense, n_logits), (n_hashed, n_logits), (n_logits,)
+    if (dense.shape, hashed.shape, bias.shape) != shapes or scale.shape not in [(0,), (n_hashed,)]:
+        raise ValueError("size")  # the kernels check no bounds
+    hashed = hashed if hashed.dtype == np.int8 else hashed.astype(np.float32)
+    return LinearWeights(dense, hashed, bias, used, scale)
+
+
+def _checksum(metadata: dict[str, Any], arrays: Arrays) -> int:
     checksum = zlib.crc32(json.dumps(metadata).encode())
-    for name in sorted(tensors):
-        checksum = zlib.crc32(tensors[name].tobytes(), checksum)
+    for name in sorted(arrays):
+        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
     return checksum

@@ -1,23 +1,32 @@
 """A trained model with all that it needs to score texts. Every command gets its logits here."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from math import log
-from typing import Annotated, Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 from pydantic import Field
 from pydantic.dataclasses import dataclass as checked_dataclass
-from torch import nn
 
 from torchmedieval.config.settings import STRICT, NetworkConfig, Positive
-from torchmedieval.errors import InputError
-from torchmedieval.features.featuriser import Featuriser, Matrix
-from torchmedieval.features.matrix import NgramMatrix, UsedColumns
-from torchmedieval.model import LogisticRegression, probabilities
+from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.features.matrix import Matrix, NgramMatrix
+from torchmedieval.formats.texts import BATCH_BYTES, batch_slices, row_sizes
+from torchmedieval.inference.targets import Target
+from torchmedieval.inference.weights import LinearWeights
 from torchmedieval.system.parallel import ordered_map
+
+if TYPE_CHECKING:
+    from torchmedieval.inference.network import NetworkWeights
+
+FULL_BATCH_LOGITS = 16
+
+
+def batch_bytes(n_logits: int) -> int:
+    """How much text to score at once. It takes memory in proportion to text × logits."""
+    return BATCH_BYTES * FULL_BATCH_LOGITS // max(n_logits, FULL_BATCH_LOGITS)
 
 
 @checked_dataclass(frozen=True, config=STRICT)
@@ -32,23 +41,37 @@ class Temperature:
         return self.scale * (np.minimum(np.maximum(n_words, 1), self.longest) / 40) ** self.power
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Scores:
-    logits: np.ndarray  # [rows, 1 or classes], float64
+    target: Target
+    logits: np.ndarray  # [rows, logits], float64
     n_words: np.ndarray  # [rows]
+    blank: np.ndarray  # [rows] whether the text has no feature, and so gets no label
 
-    @property
+    @cached_property
     def probabilities(self) -> np.ndarray:
         """[rows, classes]"""
-        return probabilities(torch.from_numpy(self.logits)).numpy()
+        return self.target.probabilities(self.logits)
+
+    @cached_property
+    def log_probabilities(self) -> np.ndarray:
+        return self.target.log_probabilities(self.logits)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Scores":
+        return Scores(self.target, self.logits[rows], self.n_words[rows], self.blank[rows])
+
+    def calibrated(self, temperature: Temperature | None) -> "Scores":
+        if temperature is None:
+            return self
+        return replace(self, logits=self.logits * temperature(self.n_words)[:, None])
 
     @staticmethod
-    def join(parts: Iterable["Scores"], n_logits: int) -> "Scores":
-        parts = list(parts) or [Scores(np.zeros((0, n_logits)), np.zeros(0, np.int64))]
-        if len(parts) == 1:
+    def join(parts: Iterable["Scores"], target: Target) -> "Scores":
+        if len(parts := list(parts)) == 1:
             return parts[0]
-        logits, n_words = [part.logits for part in parts], [part.n_words for part in parts]
-        return Scores(np.concatenate(logits), np.concatenate(n_words))
+        none = np.zeros((0, target.n_logits)), np.zeros(0, np.int64), np.zeros(0, bool)
+        fields = zip(none, *((p.logits, p.n_words, p.blank) for p in parts), strict=True)
+        return Scores(target, *map(np.concatenate, fields))
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,73 +79,70 @@ class TrainedModel:
     """It keeps no state between calls, so threads can share it."""
 
     featuriser: Featuriser
-    model: nn.Module  # takes features in the user's units
-    classes: np.ndarray  # of two, the second is the positive one
-    used: UsedColumns | None = None
+    weights: "LinearWeights | NetworkWeights"  # from features to logits
+    target: Target
     temperature: Temperature | None = None
-    threshold: float = 0.5  # of two classes, the positive one needs a probability above this
+    # A positive class needs a probability above this. Several labels may have one each.
+    threshold: Any = 0.5
     network: NetworkConfig = field(default_factory=NetworkConfig)
-    n_dense: int = 0  # the columns before the hashed ones
+    text_column: str = "text"  # the one that it was trained on
+
+    @property
+    def classes(self) -> np.ndarray:
+        """Of two classes, the second is the positive one."""
+        return self.target.classes
 
     @property
     def n_logits(self) -> int:
-        return 1 if len(self.classes) == 2 else len(self.classes)
+        return self.target.n_logits
 
     @property
     def is_explainable(self) -> bool:
         """Whether the logit is a sum of shares that belong to words and named features."""
-        return isinstance(self.model, LogisticRegression) and not self.featuriser.extractors
+        return isinstance(self.weights, LinearWeights) and not self.featuriser.extractors
+
+    @property
+    def linear(self) -> LinearWeights:
+        """The weights of a model that is explainable."""
+        assert isinstance(self.weights, LinearWeights)
+        return self.weights
+
+    def batches(self, table: pa.Table) -> Iterator[pa.Table]:
+        """The table in pieces whose scores are small, however many the classes."""
+        if self.n_logits <= FULL_BATCH_LOGITS or len(table) <= 1:
+            return iter([table])
+        return map(table.__getitem__, batch_slices(row_sizes(table), batch_bytes(self.n_logits)))
 
     def score(self, table: pa.Table) -> Scores:
-        """One batch of records, on this thread."""
-        return self.score_features(*self.featuriser.transform(table))
+        """Some records, on this thread."""
+        features = map(self.featuriser.transform, self.batches(table))
+        return Scores.join((self.score_features(*x) for x in features), self.target)
 
     def score_all(
         self, batches: Iterable[Any], as_table: Callable[[Any], pa.Table] = lambda table: table
     ) -> Scores:
         """Many batches, on all cores. `as_table` runs on the thread that scores the batch."""
         parts = ordered_map(lambda batch: self.score(as_table(batch)), batches)
-        return Scores.join(parts, self.n_logits)
+        return Scores.join(parts, self.target)
 
     def score_features(self, x: Matrix, n_words: np.ndarray) -> Scores:
-        with torch.no_grad():
-            if isinstance(x, NgramMatrix):
-                logits = self.model(x.only(self.used))
-            elif x.shape[1] == self.n_dense:
-                logits = self.model(x.to(next(self.model.parameters()).dtype))
-            else:
-                raise InputError(f"the model takes {self.n_dense} features, not {x.shape[1]}")
-        values = logits.numpy().astype(np.float64)
-        if self.temperature is not None:
-            values *= self.temperature(n_words)[:, None]
-        return Scores(values, n_words)
+        blank = n_words == 0
+        if self.featuriser.config.columns:
+            blank[:] = False
+        elif isinstance(x, NgramMatrix):  # punctuation and emoji may be features too
+            blank = x.words.offsets[1:] == x.words.offsets[:-1]
+        return Scores(self.target, self.weights(x), n_words, blank).calibrated(self.temperature)
 
     def decide(self, scores: Scores) -> np.ndarray:
-        """Each row's predicted class, as an index into `classes`."""
-        if self.n_logits > 1:
-            return scores.logits.argmax(axis=1)
-        return (scores.logits[:, 0] > log(self.threshold / (1 - self.threshold))).astype(np.int64)
-
-    def with_every_column(self) -> nn.Module:
-        """The model with a weight for each hashed column, used or not."""
-        if self.used is None:
-            return self.model
-        weight, bias = self.model.parameters()
-        dense = np.arange(self.n_dense)
-        columns = np.concatenate([dense, len(dense) + self.used.new_index])
-        model = LogisticRegression(len(columns), len(self.classes)).requires_grad_(False)
-        model.load_state_dict({"linear.weight": weight[:, columns], "linear.bias": bias})
-        return model
+        """Each row's label: an index into `classes`, a mask over them, or a number."""
+        return self.target.decide(scores.logits, scores.blank, self.threshold)
 
     def coefficients(self) -> dict[str, float | dict[str, float]]:
-        """The bias and each named feature's weight; by class, if there are more than two."""
+        """The bias and each named feature's weight; by class, if there are several logits."""
         if not self.is_explainable:
             return {}
-        weight, bias = self.model.parameters()
-        names = self.featuriser.names
-        rows = zip(
-            ["bias", *names], [bias.tolist(), *weight.t()[: len(names)].tolist()], strict=True
-        )
+        names, values = self.featuriser.names, self.linear.dense.tolist()
+        rows = zip(["bias", *names], [self.linear.bias.tolist(), *values], strict=True)
         if self.n_logits == 1:
             return {name: row[0] for name, row in rows}
         return {name: dict(zip(map(str, self.classes), row, strict=True)) for name, row in rows}

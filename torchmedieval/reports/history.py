@@ -7,13 +7,14 @@ import numpy as np
 
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.metrics import Predictions
+from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.progress import unit
 from torchmedieval.reports.tensorboard import TensorBoard
-from torchmedieval.train import Progress
 from torchmedieval.training.calibration import rewritten
-from torchmedieval.training.fitting import FeaturisedRows, Watcher
+from torchmedieval.training.fitting import Watcher
 from torchmedieval.training.search import Stage
+from torchmedieval.training.stopping import Progress
 
 SAMPLE_ROWS, SAMPLE_BYTES, LONGEST_TEXT = 5000, 2 << 20, 20_000
 SPACING = 1.15  # thousands of full-batch steps would be slow to log, and the late ones are alike

@@ -5,7 +5,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
@@ -135,7 +134,7 @@ def fitted(trained: TrainedModel, x: np.ndarray, y: np.ndarray, n_words: float) 
     axes.set_position((0.15, 0.15, 0.82, 0.75 - 0.05 * ((len(classes) - 1) // 3)))
     grids = [grid_over(axes, side, values) for side, values in zip("xy", x.T, strict=False)]
     points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(names))
-    scores = trained.score_features(torch.from_numpy(points), np.full(len(points), n_words))
+    scores = trained.score_features(points, np.full(len(points), n_words))
     if len(names) == 1:
         for c in range(len(classes) == 2, len(classes)):
             axes.plot(grids[0], scores.probabilities[:, c], LINES[(c - 1) % 4], color=COLOURS[c])

@@ -7,8 +7,8 @@ from rich import progress as bars
 from rich.console import Console
 
 from torchmedieval.inference.trained import TrainedModel
-from torchmedieval.train import Progress
 from torchmedieval.training.fitting import Watcher
+from torchmedieval.training.stopping import Progress
 
 
 def unit(progress: Progress) -> str:

@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -13,15 +13,13 @@ from torchmedieval.explanation.top_words import top_words
 from torchmedieval.reports import plots, summary, tables
 from torchmedieval.reports.history import History, sample
 from torchmedieval.reports.pages import render
-
-if TYPE_CHECKING:
-    from torchmedieval.training.run import Run
+from torchmedieval.training.run import Run
 
 MOST_POINTS = 600
 
 
 def report_page(
-    run: "Run", split: str, predictions: Predictions, train: LabelledRows, history: History
+    run: Run, split: str, predictions: Predictions, train: LabelledRows, history: History
 ) -> str:
     """`split` names the rows that the page judges the model by."""
     trained, metrics, rows = run.trained, run.metrics, sample(train)
@@ -60,20 +58,22 @@ def report_page(
 
 
 def draw(
-    run: "Run", split: str, rows: LabelledRows, history: History
+    run: Run, split: str, rows: LabelledRows, history: History
 ) -> Iterator[tuple[str, str, Any]]:
     trained, metrics, figures = run.trained, run.metrics, run.metrics[split]
     featuriser, n_classes = trained.featuriser, len(trained.classes)
-    has_few_features = len(featuriser.names) == trained.n_dense <= 2 and not featuriser.ngrams
+    has_few_features = (
+        len(featuriser.names) == trained.weights.n_dense <= 2 and not featuriser.ngrams
+    )
     if has_few_features and n_classes <= len(plots.COLOURS):
         rows = rows[:: -(-len(rows) // MOST_POINTS)]
         x, n_words = featuriser.transform(rows.table())
         axes = plots.fitted(trained, np.asarray(x), rows.y, float(np.median(n_words)))
         caption = "Over training rows; a larger mark stands for several equal ones."
-        if trained.n_dense == 2 and "symlog" in (axes.get_xscale(), axes.get_yscale()):
+        if trained.weights.n_dense == 2 and "symlog" in (axes.get_xscale(), axes.get_yscale()):
             caption += " A straight line bends on a logarithmic axis."
         yield (
-            "The fitted sigmoid" if trained.n_dense == 1 else "The decision boundary",
+            "The fitted sigmoid" if trained.weights.n_dense == 1 else "The decision boundary",
             caption,
             axes,
         )

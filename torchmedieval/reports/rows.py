@@ -20,12 +20,14 @@ from torchmedieval.reports.safe import (
     terminal_texts,
 )
 
-Columns = dict[str, list[Any]]  # one batch of rows
+OutputColumns = dict[str, list[Any]]  # one batch of rows
 WIDEST_CELL = 60
 QUOTED = 40  # characters
 
 
-def prediction_columns(trained: TrainedModel, scores: Scores) -> Columns:
+def prediction_columns(
+    trained: TrainedModel, scores: Scores, top_labels: int | None = None
+) -> OutputColumns:
     """With two classes, the probability and logit are the positive one's; else the winner's."""
     rows, predicted = np.arange(len(scores.logits)), trained.decide(scores)
     probabilities, binary = scores.probabilities, trained.n_logits == 1
@@ -35,16 +37,24 @@ def prediction_columns(trained: TrainedModel, scores: Scores) -> Columns:
         "logit": scores.logits[rows, 0 if binary else predicted].tolist(),
     }
     if not binary:
-        names = [str(label) for label in trained.classes]
-        columns["probabilities"] = [
-            dict(zip(names, p, strict=True)) for p in probabilities.tolist()
-        ]
-    for row in np.flatnonzero(scores.n_words == 0):
+        columns["probabilities"] = likeliest(trained.classes, probabilities, top_labels)
+    for row in np.flatnonzero(scores.blank):
         columns["label"][row] = None
     return columns
 
 
-def passage_columns(trained: TrainedModel, table: pa.Table, quote: bool) -> Columns:
+def likeliest(classes: np.ndarray, chances: np.ndarray, most: int | None) -> list[dict[str, float]]:
+    """For each row, every class's probability; or those of the likeliest few, in order."""
+    names = np.array([str(label) for label in classes], object)
+    if most is None or most >= len(names):
+        return [dict(zip(names.tolist(), row, strict=True)) for row in chances.tolist()]
+    top = np.argpartition(-chances, most - 1, axis=1)[:, :most]
+    top = np.take_along_axis(top, np.argsort(-np.take_along_axis(chances, top, 1), stable=True), 1)
+    values = np.take_along_axis(chances, top, 1).tolist()
+    return [dict(zip(*pair, strict=True)) for pair in zip(names[top].tolist(), values, strict=True)]
+
+
+def passage_columns(trained: TrainedModel, table: pa.Table, quote: bool) -> OutputColumns:
     """Each passage is scored as a text of its own. With `quote`, its row shows how it begins."""
     passages, places = cut(table)
     columns = {
@@ -59,7 +69,7 @@ def passage_columns(trained: TrainedModel, table: pa.Table, quote: bool) -> Colu
     return columns
 
 
-def json_lines(columns: Columns) -> bytes:
+def json_lines(columns: OutputColumns) -> bytes:
     keys = (orjson.dumps(name).replace(b"%", b"%%") for name in columns)
     layout = b"{" + b",".join(key + b":%b" for key in keys) + b"}\n"
     return b"".join(map(layout.__mod__, zip(*map(_json_cells, columns.values()), strict=True)))
@@ -71,11 +81,11 @@ def _json_cells(values: list[Any]) -> list[bytes]:
     return orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")  # one on a line
 
 
-def write_rows(batches: Iterable[Columns], form: str, file: TextIO) -> None:
+def write_rows(batches: Iterable[OutputColumns], form: str, file: TextIO) -> None:
     {"jsonl": _write_jsonl, "csv": _write_csv, "table": _write_table}[form](batches, file)
 
 
-def _write_jsonl(batches: Iterable[Columns], file: TextIO) -> None:
+def _write_jsonl(batches: Iterable[OutputColumns], file: TextIO) -> None:
     for columns in batches:
         text = json_lines(columns).decode()
         if not text.isascii():  # JSON leaves some characters as they are that a terminal obeys
@@ -83,7 +93,7 @@ def _write_jsonl(batches: Iterable[Columns], file: TextIO) -> None:
         file.write(text)
 
 
-def _write_csv(batches: Iterable[Columns], file: TextIO) -> None:
+def _write_csv(batches: Iterable[OutputColumns], file: TextIO) -> None:
     for index, columns in enumerate(batches):
         if by_class := columns.pop("probabilities", None):
             columns |= {f"P({name})": [row[name] for row in by_class] for name in by_class[0]}
@@ -112,7 +122,7 @@ def _needs_quotes(text: str) -> bool:
     return "," in text or '"' in text
 
 
-def _write_table(batches: Iterable[Columns], file: TextIO) -> None:
+def _write_table(batches: Iterable[OutputColumns], file: TextIO) -> None:
     layout = ""
     for columns in batches:
         columns.pop("probabilities", None)

@@ -12,6 +12,7 @@ from torch.utils.tensorboard.summary import hparams
 from torchmedieval.config.settings import Config
 from torchmedieval.evaluation.metrics import Predictions
 from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.inference.weights import LinearWeights
 from torchmedieval.reports import plots
 from torchmedieval.reports.tables import MOST_CONFUSED
 
@@ -33,9 +34,8 @@ class TensorBoard:
     def add_epoch(self, epoch: int, scalars: dict[str, float], trained: TrainedModel) -> None:
         self.epoch = epoch
         if trained.is_explainable:
-            weights = next(trained.model.parameters()).t().numpy().ravel()
             scalars = {**scalars, "weights/zeros": count_zeros(trained), **named_weights(trained)}
-            some = weights[:: -(-len(weights) // HISTOGRAM_WEIGHTS)]
+            some = some_weights(trained.linear)
             self.writer.add_histogram("weights/histogram", some, epoch, bins=60)
         # As one event: an event for each would take longer than the training.
         self._add([Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()])
@@ -77,14 +77,14 @@ def settings(config: Config, trained: TrainedModel, epochs: int) -> dict[str, st
         "data.train": ", ".join(Path(path).name for path in config.data.train),
         "features": ", ".join([*filter(None, features), *changed_settings(config.network)]),
         "optimizer": ", ".join(
-            [optimizer.name, *changed_settings(replace(optimizer, name="adam"))]
+            [str(optimizer.name), *changed_settings(replace(optimizer, name=None))]
         ),
         "penalty.alpha": 0.0 if penalty.kind == "none" else penalty.alphas[0],
-        "penalty.kind": penalty.kind,
+        "penalty.kind": str(penalty.kind),
         "seed": config.seed,
         "stopped.epoch": epochs,
         "temperature": trained.temperature.scale if trained.temperature else 1.0,
-        "threshold": trained.threshold,
+        "threshold": float(np.mean(trained.threshold)),
     }
 
 
@@ -101,9 +101,15 @@ def named_weights(trained: TrainedModel) -> dict[str, float]:
     return dict(list(curves.items())[:MOST_CURVES])
 
 
+def some_weights(weights: LinearWeights) -> np.ndarray:
+    """The dense ones, and those of evenly spaced hashed columns."""
+    every = slice(None, None, 1 + weights.hashed.size // HISTOGRAM_WEIGHTS)
+    hashed = replace(weights, hashed=weights.hashed[every], scale=weights.scale[every]).unscaled()
+    return np.concatenate([weights.dense, hashed]).ravel()
+
+
 def count_zeros(trained: TrainedModel) -> int:
-    """Among the columns that training met."""
-    weight = next(trained.model.parameters())
-    return (
-        weight.numel() - int(weight.count_nonzero()) - trained.n_logits * (trained.used is not None)
-    )
+    """Among the dense columns and the hashed ones that have a place in the model."""
+    weights = trained.linear
+    unused = trained.n_logits * (weights.used is not None)
+    return weights.dense.size + weights.hashed.size - weights.count_nonzero() - unused

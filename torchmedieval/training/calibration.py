@@ -1,50 +1,53 @@
-"""Fitting the temperature, so that of the texts given a probability of 0.9, nine in ten are so."""
+"""Fitting the temperature, so that of the texts given a probability of 0.9, nine in ten are so;
+and a number's intervals, so that those of 90% hold nine values in ten."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.formats.arrays import from_strings
+from torchmedieval.inference.targets import Number
 from torchmedieval.inference.trained import Scores, Temperature
-from torchmedieval.loss import CrossEntropy
 
-MOST_ROWS = 100_000  # plenty for two numbers
+MOST_LOGITS = 700_000  # plenty for two numbers
 LINE_WORDS = (2, 3, 4, 6, 8, 11, 16, 23, 32)
-PRIOR_SPREAD = (1.5, 0.5)  # of log(scale) and of the power, about 0: no change at all
+PRIOR_SPREAD = np.array([1.5, 0.5])  # of log(scale) and of the power, about 0: no change at all
+LEVELS = 201
 
 
-def fit_temperature(scores: Scores, y: np.ndarray, class_weights: torch.Tensor) -> Temperature:
-    """The t that minimises the cross-entropy of t·logit.
+def fit_temperature(scores: Scores, y: np.ndarray, weights: np.ndarray) -> Temperature:
+    """The t that minimises the cross-entropy of t·logit. `weights` are the rows'.
 
     On rows that are all right that t is infinite. So, as in Platt's scaling, each label is doubted
     a little, and the more the fewer rows its class has.
     """
     from scipy.optimize import minimize
 
-    every = slice(None, None, -(-len(y) // MOST_ROWS))
-    z, y = torch.from_numpy(scores.logits[every]), y[every]
-    if z.shape[1] == 1:
-        z = torch.cat([torch.zeros_like(z), z], dim=1)
-    doubt = torch.from_numpy(1 / (np.bincount(y)[y] + 2))[:, None]
-    is_gold = torch.from_numpy(y[:, None] == np.arange(z.shape[1]))
-    target = torch.where(is_gold, 1 - doubt, doubt / (z.shape[1] - 1))
-    target *= (class_weights / class_weights[y].mean())[y, None]
+    target = scores.target
+    every = slice(None, None, -(-len(y) // max(MOST_LOGITS // max(len(target.classes), 7), 2000)))
+    z, wanted = scores.logits[every], target.membership(y[every]).astype(np.float64)
+    weights = (weights[every] / weights[every].mean())[:, None]
+    if target.kind == "class":
+        doubt = 1 / (wanted @ wanted.sum(0) + 2)[:, None]
+        wanted = np.where(wanted, 1 - doubt, doubt / (wanted.shape[1] - 1))
+    wanted = wanted[:, -z.shape[1] :]  # of two classes, the positive one
 
     n_words = np.maximum(scores.n_words[every], 1)
     shortest, longest = np.quantile(n_words, [0.01, 0.99])  # one book must not set the limit
     lengths = np.log(np.minimum(n_words, longest) / 40)
-    centred = torch.from_numpy(lengths - lengths.mean())[:, None]
+    design = np.column_stack([np.ones(len(z)), lengths - lengths.mean()])
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-        with torch.enable_grad():
-            ours = torch.tensor(values, requires_grad=True)
-            t = torch.exp(ours[0] + ours[1] * centred)
-            prior = (ours / torch.tensor(PRIOR_SPREAD)).square().sum() / 2
-            loss = prior - (target * torch.log_softmax(t * z, dim=1)).sum()
-            return loss.item(), torch.autograd.grad(loss, ours)[0].numpy()
+        scaled = z * np.exp(design @ values)[:, None]
+        log_p = target.log_probabilities(scaled)[:, -z.shape[1] :]
+        # For a sigmoid, log(1 − p) is log(p) − z.
+        losses = -wanted * log_p if target.softmax else (1 - wanted) * scaled - log_p
+        slopes = (weights * (np.exp(log_p) - wanted) * scaled).sum(1)
+        prior = values / PRIOR_SPREAD
+        return (weights * losses).sum() + prior @ prior / 2, slopes @ design + prior / PRIOR_SPREAD
 
     # A text shorter than any seen here must not be made more than twice as sure.
     lowest_power = -1 / max(np.log2(shortest), 1)
@@ -53,15 +56,14 @@ def fit_temperature(scores: Scores, y: np.ndarray, class_weights: torch.Tensor) 
     return Temperature(float(np.exp(log_scale - power * lengths.mean())), power, float(longest))
 
 
-def calibrated(scores: Scores, temperature: Temperature | None) -> Scores:
-    if temperature is None:
-        return scores
-    return Scores(scores.logits * temperature(scores.n_words)[:, None], scores.n_words)
-
-
-def weighted_loss(scores: Scores, y: np.ndarray, class_weights: torch.Tensor) -> float:
-    cross_entropy = CrossEntropy(class_weights / class_weights[y].mean())
-    return cross_entropy(torch.from_numpy(scores.logits), torch.from_numpy(y).long()).item()
+def with_coverage(target: Number, scores: Scores, y: np.ndarray) -> Number:
+    """Conformal intervals from held-out rows. A closed range stands for its middle."""
+    closed = np.isfinite(y).all(axis=1)
+    shares = np.sort(target.central_shares(scores.logits[closed], y[closed].mean(axis=1)))
+    # A new row is as likely to fall in any of the n + 1 gaps between these.
+    gaps = np.linspace(0, 1, len(shares) + 2)
+    coverage = np.interp(np.linspace(0, 1, LEVELS), gaps, [0, *shares.clip(0, 1), 1])
+    return replace(target, coverage=tuple(coverage.round(6).tolist()))
 
 
 def lines_from(examples: LabelledRows, most: int, seed: int) -> LabelledRows:
@@ -82,4 +84,5 @@ def rewritten(examples: LabelledRows, change: Callable[[str], str]) -> LabelledR
         texts = from_strings([change(text) for text in table["text"].to_pylist()])
         return table.set_column(table.column_names.index("text"), "text", texts)
 
-    return collect(map(rewrite, examples.batches()), lambda: (examples.y, examples.classes))
+    rows = collect(map(rewrite, examples.batches()), lambda: (examples.y, examples.classes))
+    return replace(rows, kind=examples.kind, weights=examples.weights)

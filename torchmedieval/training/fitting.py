@@ -1,70 +1,201 @@
-"""From labelled examples to a trained: features once, then the loop as often as wanted."""
+"""One fit: build the model, the optimiser and its schedule, and run the loop until it stops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, LRScheduler, ReduceLROnPlateau
 
 from torchmedieval.config.settings import Config
-from torchmedieval.data import BlockDataset, as_one_block, make_blocks, make_loader
-from torchmedieval.datasets.classes import class_index
-from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.errors import InputError
-from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.inference.network import ModuleFactory, build_model, input_layer, seeded
+from torchmedieval.features.matrix import UsedColumns
+from torchmedieval.inference.featurised import FeaturisedRows
+from torchmedieval.inference.network import ModuleFactory, NetworkWeights, build_model, seeded
 from torchmedieval.inference.storage import load_model
-from torchmedieval.inference.trained import Scores, TrainedModel
-from torchmedieval.loss import CrossEntropy, Penalty
-from torchmedieval.model import LogisticRegression
-from torchmedieval.system.parallel import ordered_map, torch_threads
-from torchmedieval.train import Progress, diverged, make_optimizer, train
-from torchmedieval.training.scaling import ColumnStatistics, Scaling, choose_scaling
-from torchmedieval.training.stopping import ForEpochs, StopRule, ToOptimum, default_epochs
+from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.inference.weights import LARGEST_WEIGHT, LinearWeights
+from torchmedieval.loss import CrossEntropy
+from torchmedieval.system.parallel import thread_count
+from torchmedieval.train import make_optimizer, train
+from torchmedieval.training.objective import Objective, make_objective
+from torchmedieval.training.recipe import Recipe
+from torchmedieval.training.stopping import Patience, Progress, largest_gradient
+from torchmedieval.training.training_set import TrainingSet
 
-LARGEST_WEIGHT = 60_000  # what float16 can hold, and far above any sound weight
+DIVERGED = 1000.0  # a loss that no sound run comes near: it starts at log(classes)
+NUMBERS_PER_THREAD = 4 << 20
+LEAST_WEIGHT = 0.01  # with many classes, weights that move no logit by much more are dropped
 
-# Called after each epoch, with a function that gives the model as it then stands.
+# Called after each epoch, with a function that gives the model as it stands until the next step.
 Watcher = Callable[[Progress, Callable[[], TrainedModel]], None]
-
-
-@dataclass(frozen=True)
-class TrainingSet:
-    """Rows as features, ready for any penalty or optimiser."""
-
-    examples: LabelledRows
-    featuriser: Featuriser
-    blocks: SpillList
-    statistics: ColumnStatistics
-    base: TrainedModel | None  # the model to continue from
-
-
-class FeaturisedRows:
-    """Rows as features, ready to be scored by any model with the same featuriser."""
-
-    def __init__(self, examples: LabelledRows, featuriser: Featuriser) -> None:
-        self.examples, self.batches = examples, SpillList()
-        for x, n_words in ordered_map(featuriser.transform, examples.batches()):
-            self.batches.append((x, n_words), x.nbytes)
-
-    def scores(self, trained: TrainedModel) -> Scores:
-        parts = (trained.score_features(x, n_words) for x, n_words in self.batches)
-        return Scores.join(parts, trained.n_logits)
-
-    def loss(self, trained: TrainedModel) -> float:
-        cross_entropy = CrossEntropy(torch.ones(len(trained.classes)))
-        logits = torch.from_numpy(self.scores(trained).logits)
-        return cross_entropy(logits, torch.from_numpy(self.examples.y).long()).item()
 
 
 @dataclass(frozen=True)
 class Fit:
     trained: TrainedModel
     progress: Progress  # at the last epoch
+
+
+class HalveOnPlateau(ReduceLROnPlateau):
+    """At a fixed rate, Adam can circle the optimum for ever."""
+
+    def __init__(self, optimizer: Optimizer, measure: Callable[[], float]) -> None:
+        super().__init__(optimizer, factor=0.5, patience=200)
+        self.measure, self.latest = measure, float("inf")
+
+    def step(self) -> None:  # type: ignore[override]
+        self.latest = self.measure()
+        super().step(self.latest)
+
+
+def fit(
+    data: TrainingSet,
+    config: Config,
+    recipe: Recipe,
+    validation: FeaturisedRows | None = None,
+    watch: Watcher | None = None,
+    module: ModuleFactory | None = None,
+) -> Fit:
+    settings, device = config.optimizer, find_device(config.device, recipe.full_batch)
+    objective = make_objective(data, config, recipe, device, module is not None)
+    model = start_model(data, config, recipe, objective, module)
+    model.to(device, torch.float64 if recipe.full_batch else torch.float32)
+    groups: list[dict[str, Any]] = [
+        {"params": [p for p in model.parameters() if p.ndim > 1]},
+        {"params": [p for p in model.parameters() if p.ndim <= 1], "lr": objective.bias_rate},
+    ]
+    optimizer = make_optimizer(groups, recipe.optimizer, objective.rate, recipe.momentum)
+    loader, penalty = objective.loader, objective.penalty
+    scheduler: LRScheduler
+    if recipe.full_batch:
+        epochs = settings.epochs
+        scheduler = HalveOnPlateau(optimizer, partial(largest_gradient, model, penalty))
+    else:
+        epochs = settings.epochs or recipe.epochs(len(loader), data.examples)
+        steps = epochs * len(loader)
+        scheduler = LambdaLR(optimizer, lambda step: 1 - step / steps)
+
+    snapshot = partial(as_trained, model, objective, data, config, recipe)
+    patience = None
+    if settings.patience and validation:
+        patience = Patience(settings.patience, validation.loss, lambda: snapshot(rounded=True))
+
+    def stop_reason(epoch: int) -> str | None:
+        if isinstance(scheduler, HalveOnPlateau) and scheduler.latest < recipe.tolerance:
+            return "optimum"
+        if patience and patience.has_run_out(epoch):
+            return "patience"
+        if recipe.full_batch and epoch == settings.max_steps:
+            return "max_steps"
+        return "epochs" if epoch == epochs else None
+
+    numbers_per_step = 0 if recipe.sparse_steps else max(p.numel() for p in model.parameters())
+    numbers_per_step *= data.n_rows if recipe.full_batch else 1
+    diverged = InputError(f"training diverged: lower optimizer.lr from {objective.rate:g}")
+    with torch_threads(numbers_per_step), torch.enable_grad(), seeded(config.seed, device):
+        losses = train(
+            model, loader, CrossEntropy(objective.target.softmax), penalty, optimizer, scheduler
+        )
+        for epoch, (data_loss, penalty_term) in enumerate(losses, 1):
+            if not data_loss + penalty_term < DIVERGED:  # NaN fails this too
+                raise diverged
+            progress = Progress(epoch, data_loss, penalty_term, stop_reason(epoch), epochs)
+            if watch:
+                watch(progress, snapshot)
+            if progress.stopped:
+                break
+        if patience and patience.best and progress.stopped == "patience":
+            return Fit(patience.best, progress)
+        if not all(_largest(p.detach()) < LARGEST_WEIGHT for p in model.parameters()):
+            raise diverged
+        return Fit(snapshot(rounded=True), progress)
+
+
+def start_model(
+    data: TrainingSet,
+    config: Config,
+    recipe: Recipe,
+    objective: Objective,
+    module: ModuleFactory | None,
+) -> nn.Module:
+    n_features = len(objective.standardisation.spread) + len(objective.scale)
+    model = build_model(n_features, data.target.n_logits, config.network, module, config.seed)
+    if data.base is not None:
+        if not recipe.is_linear:
+            raise InputError("start_from: the model to continue from has no further layers")
+        # A few new texts say nothing of how common each class is.
+        model.get_parameter("linear.bias").requires_grad_(False)
+    elif recipe.is_linear and not recipe.full_batch:
+        prior = torch.from_numpy(objective.target.prior_logits(data.class_shares))
+        model.get_parameter("linear.bias").data.copy_(prior)
+    return model
+
+
+def as_trained(
+    model: nn.Module,
+    objective: Objective,
+    data: TrainingSet,
+    config: Config,
+    recipe: Recipe,
+    rounded: bool = False,
+) -> TrainedModel:
+    """The model on the CPU, in the user's units."""
+    weights: LinearWeights | NetworkWeights
+    if not recipe.is_linear:
+        weights = _network_weights(model, objective, data.used)
+    else:
+        weights = _linear_weights(model, objective, data.used)
+        if data.target.softmax and recipe.full_batch and recipe.penalty.kind != "l1":
+            # A softmax ignores what is added to every logit.
+            dense, bias = (w - w.mean(-1, keepdims=True) for w in (weights.dense, weights.bias))
+            weights = replace(weights, dense=dense, bias=bias)
+        if data.base is not None:  # we have learnt what to add to it
+            weights = weights + data.base.linear
+        if rounded and data.scale is not None:
+            weights = weights.rounded(0 if data.base else LEAST_WEIGHT)
+    if data.base is not None:
+        return replace(data.base, weights=weights, target=data.target)
+    return TrainedModel(
+        data.featuriser, weights, data.target, network=config.network, text_column=config.data.text
+    )
+
+
+def _linear_weights(
+    model: nn.Module, objective: Objective, used: UsedColumns | None
+) -> LinearWeights:
+    weight, bias = (parameter.detach().cpu().numpy() for parameter in model.parameters())
+    dense, hashed = np.split(weight.T, [len(objective.standardisation.spread)])
+    dense, bias = objective.standardisation.fold(dense, bias)
+    if objective.centre is not None:
+        bias -= np.einsum("c,ck->k", objective.centre, hashed)
+    return LinearWeights(dense, hashed.astype(np.float32, copy=False), bias, used, objective.scale)
+
+
+@torch.no_grad()
+def _network_weights(
+    model: nn.Module, objective: Objective, used: UsedColumns | None
+) -> NetworkWeights:
+    model = deepcopy(model).cpu().requires_grad_(False).eval()
+    model.zero_grad()
+    weights = NetworkWeights(model, len(objective.standardisation.spread), used)
+    if layer := weights.input_layer:
+        dense, hashed = np.split(layer.weight.numpy().T, [weights.n_dense])
+        dense[:], layer.bias.numpy()[:] = objective.standardisation.fold(dense, layer.bias.numpy())
+        scaled = hashed * objective.scale[:, None]
+        hashed[:] = scaled.clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float16)
+    return weights
+
+
+def _largest(values: torch.Tensor) -> float:
+    low, high = torch.aminmax(values.t() if values.ndim == 2 else values)
+    return max(-low.item(), high.item())
 
 
 def load_base(config: Config) -> TrainedModel | None:
@@ -74,115 +205,25 @@ def load_base(config: Config) -> TrainedModel | None:
     return base
 
 
-def prepare(
-    examples: LabelledRows, featuriser: Featuriser, seed: int, base: TrainedModel | None = None
-) -> TrainingSet:
-    present = examples.classes[np.unique(examples.y)].tolist()
-    if len(present) < (1 if base else 2):
-        found = f"only {present[0]!r}" if present else "no rows"
-        raise InputError(f"training needs at least two classes, and found {found}")
-    blocks, statistics = make_blocks(examples, featuriser, seed)
-    blocks = blocks if featuriser.ngrams else as_one_block(blocks)
-    return TrainingSet(examples, featuriser, blocks, statistics, base)
-
-
-def fit(
-    data: TrainingSet,
-    config: Config,
-    validation: FeaturisedRows | None = None,
-    watch: Watcher | None = None,
-    module: ModuleFactory | None = None,
-) -> Fit:
-    device = find_device(config.device)
-    with torch_threads(1):  # a sum that threads share out comes to a slightly different number
-        model, scaling = start_model(data, config, module)
-    is_linear = isinstance(model, LogisticRegression)
-    to_optimum = is_linear and data.featuriser.ngrams is None
-    dtype = torch.float64 if to_optimum else torch.float32
-    model.to(device, dtype)
-    loader = make_loader(
-        BlockDataset(data.blocks, scaling.hashed_on(device), device, dtype), config.seed
-    )
-    cross_entropy = CrossEntropy(class_weights(data.examples, config).to(device, dtype))
-    n_rows, (alpha,) = int(data.statistics.class_rows.sum()), config.penalty.alphas
-    units = scaling.units.to(device) if is_linear and scaling.units is not None else None
-    penalty = Penalty(config.penalty.kind, alpha / n_rows, units)
-
-    settings, rule_type = config.optimizer, ToOptimum if to_optimum else ForEpochs
-    rate, momentum = dict(rule_type.RATE_AND_MOMENTUM)[settings.name]
-    optimizer = make_optimizer(model, settings.name, settings.lr or rate, momentum)
-    snapshot = partial(as_trained, model, scaling, data, config)
-    if to_optimum:
-        stop_rule: StopRule = ToOptimum(settings, model, optimizer, penalty)
-    else:
-        epochs = settings.epochs or default_epochs(len(loader), n_rows)
-        validation_loss = (lambda: validation.loss(snapshot())) if validation else None
-        stop_rule = ForEpochs(settings, model, optimizer, epochs, len(loader), validation_loss)
-
-    def report(progress: Progress) -> None:
-        if watch is not None:
-            watch(progress, snapshot)
-
-    numbers_per_step = max(parameter.numel() for parameter in model.parameters())
-    numbers_per_step *= 1 if data.featuriser.ngrams else n_rows
-    with torch_threads(numbers_per_step), torch.enable_grad(), seeded(config.seed, device):
-        progress = train(model, loader, cross_entropy, penalty, optimizer, stop_rule, report)
-        if not all(parameter.abs().max() < LARGEST_WEIGHT for parameter in model.parameters()):
-            raise diverged(optimizer)
-        return Fit(snapshot(), progress)
-
-
-def start_model(
-    data: TrainingSet, config: Config, module: ModuleFactory | None
-) -> tuple[nn.Module, Scaling]:
-    """An untrained model, and the scaling of the columns that it will be trained on."""
-    l2_alpha = config.penalty.alphas[0] if config.penalty.kind == "l2" else 0
-    base = data.base.with_every_column() if data.base else None
-    scaling = choose_scaling(data.statistics, l2_alpha, base)
-    n_classes = len(data.examples.classes)
-    model = build_model(scaling.n_features, n_classes, config.network, module, config.seed)
-    if isinstance(model, LogisticRegression):
-        # A few new texts say nothing of how common each class is.
-        model.linear.bias.requires_grad_(base is None)
-        return model, scaling
-    if base is not None:
-        raise InputError("start_from: the model to continue from has no further layers")
-    return model, scaling.shared_by_classes() if input_layer(model) else scaling.unscaled()
-
-
-def as_trained(
-    model: nn.Module, scaling: Scaling, data: TrainingSet, config: Config
-) -> TrainedModel:
-    """The model on the CPU, in the user's units, and rounded as its file will be."""
-    model, n_dense = deepcopy(model).cpu().requires_grad_(False).eval(), len(scaling.spread)
-    model.zero_grad()
-    if (layer := input_layer(model)) is not None:
-        scaling.fold(layer)
-        hashed = layer.weight[:, n_dense:]
-        hashed.copy_(hashed.clamp(-LARGEST_WEIGHT, LARGEST_WEIGHT).half())
-    if data.base is not None:
-        return replace(data.base, model=model, used=None)
-    classes = data.examples.classes
-    return TrainedModel(
-        data.featuriser, model, classes, scaling.used, network=config.network, n_dense=n_dense
-    )
-
-
-def class_weights(examples: LabelledRows, config: Config) -> torch.Tensor:
-    wanted, names = config.data.class_weights, [str(label) for label in examples.classes]
-    if wanted == "balanced":
-        rows = np.bincount(examples.y, minlength=len(names))
-        return torch.from_numpy(len(examples) / np.count_nonzero(rows) / np.maximum(rows, 1))
-    weights = torch.ones(len(names), dtype=torch.float64)
-    for name, weight in (wanted or {}).items():
-        weights[class_index(name, examples.classes, "data.class_weights")] = weight
-    return weights
-
-
-def find_device(name: str) -> torch.device:
+def find_device(name: str, float64: bool = False) -> torch.device:
     try:
-        torch.zeros(1, device=name).cpu()
-    except (RuntimeError, AssertionError, ImportError) as error:
+        torch.zeros(1, device=name, dtype=torch.float64 if float64 else torch.float32).cpu()
+    except (RuntimeError, AssertionError, ImportError, TypeError) as error:
         reason = str(error).splitlines()[0][:120]
-        raise InputError(f"device: cannot use {name!r} here ({reason})") from None
+        raise InputError(f"device: cannot use {name!r} here ({reason}); use cpu") from None
     return torch.device(name)
+
+
+@contextmanager
+def torch_threads(numbers: int) -> Iterator[None]:
+    """Give torch one thread, unless a step works on many millions of numbers.
+
+    Its threads spin while they wait for each other. With one core busy elsewhere, that makes a
+    loop of short operations several times slower than one thread alone.
+    """
+    before = torch.get_num_threads()
+    torch.set_num_threads(max(min(before, thread_count(), numbers // NUMBERS_PER_THREAD), 1))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)

@@ -1,16 +1,12 @@
-"""One run: config → data → loop → run folder."""
+"""One run: from a config to a trained model and its figures."""
 
-import json
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from torchmedieval.config.loading import dump_config
 from torchmedieval.config.settings import Config
 from torchmedieval.datasets.folds import without_repeats
 from torchmedieval.datasets.loading import SetAside, examples_from_files
@@ -20,19 +16,13 @@ from torchmedieval.evaluation.bootstrap import intervals
 from torchmedieval.evaluation.metrics import Predictions, listed, measure
 from torchmedieval.evaluation.rule import Rule, parse_rule
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.inference.storage import save_model
+from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.trained import TrainedModel
-from torchmedieval.reports.history import History
-from torchmedieval.reports.progress import training_bar
-from torchmedieval.reports.projector import word_vectors
-from torchmedieval.reports.report import report_page
-from torchmedieval.reports.tensorboard import TensorBoard
-from torchmedieval.train import Progress
-from torchmedieval.training.fitting import FeaturisedRows, Watcher, find_device, load_base
-from torchmedieval.training.run_folder import new_folder
-from torchmedieval.training.search import Selected, Stage, select
+from torchmedieval.training.fitting import find_device, load_base
+from torchmedieval.training.search import Observer, Selected, select
 
 FEW_ROWS = 10  # a test set this small is listed row by row
+MOST_LOGITS = 1 << 25  # the figures for the training rows are from a sample that has no more
 
 
 @dataclass(frozen=True)
@@ -41,53 +31,36 @@ class Run:
     config: Config
     trained: TrainedModel
     metrics: dict[str, Any]  # as in metrics.json
+    splits: dict[str, Predictions]  # train, and any of validation and test
+    chosen_config: Config  # with what validation chose
 
 
-def run(
-    config: Config, out: Path | None = None, name: str = "run", set_aside: SetAside | None = None
-) -> Run:
+def run(config: Config, folder: Path, set_aside: SetAside | None, observe: Observer) -> Run:
     find_device(config.device)
     base = load_base(config)
     featuriser = base.featuriser if base else Featuriser(config.features)
     rule = parse_rule(config.rule, featuriser) if config.rule else None
-    with new_folder(out, name) as folder, TensorBoard(folder) as board:
-        examples, given, notices = read_splits(config, featuriser, base, set_aside)
-        if rule and len(examples.classes) != 2:
-            raise InputError("rule: a rule can only tell two classes apart")
-        history = History(board)
-        observe = partial(watching, history)
-        result = select(examples, config, featuriser, base, given.get("validation"), observe)
+    examples, given, notices = read_splits(config, featuriser, base, set_aside)
+    if rule and (examples.kind != "class" or len(examples.classes) != 2):
+        raise InputError("rule: a rule can only tell two classes apart")
+    result = select(examples, config, featuriser, base, given.get("validation"), observe)
 
-        trained, train = result.trained, result.data.examples
-        # The estimates need the named features as well, so they are counted once for both.
-        is_named = trained.is_explainable and not featuriser.ngrams
-        features = FeaturisedRows(train, featuriser) if is_named else None
-        scores = features.scores(trained) if features else None
-        splits = {"train": Predictions.of(trained, train, scores)}
-        if result.validation:
-            splits["validation"] = Predictions.of(trained, *result.validation)
-        if "test" in given:
-            splits["test"] = Predictions.of(trained, given["test"])
-        metrics: dict[str, Any] = {
-            name: block(name, splits[name], config, rule) if name in splits else None
-            for name in ("train", "validation", "test")
-        } | describe(result, features, notices)
-        finished = Run(folder, config, trained, metrics)
-
-        # The fairest rows of which there are enough to draw.
-        shown = [n for n in splits if n != "test" or len(given["test"]) > FEW_ROWS][-1]
-        board.add_results(shown, splits[shown], metrics[shown])
-        if vectors := word_vectors(trained, train):
-            board.writer.add_embedding(*vectors, tag="words")
-        board.add_settings(result.config, trained, metrics)
-        for file, text in {
-            "config.yaml": dump_config(config),
-            "metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
-            "report.html": report_page(finished, shown, splits[shown], train, history),
-        }.items():
-            (folder / file).write_text(text, "utf-8")
-        save_model(trained, folder)
-    return finished
+    trained, train = result.trained, result.examples
+    # The estimates need the named features as well, so they are counted once for both.
+    is_named = trained.is_explainable and not featuriser.ngrams
+    features = FeaturisedRows(train, featuriser) if is_named else None
+    shown = train if features else train[:: 1 + len(train) * trained.n_logits // MOST_LOGITS]
+    scores = features.scores(trained) if features else None
+    splits = {"train": Predictions.of(trained, shown, scores)}
+    if result.validation:
+        splits["validation"] = Predictions.of(trained, *result.validation)
+    if "test" in given:
+        splits["test"] = Predictions.of(trained, given["test"])
+    metrics: dict[str, Any] = {
+        name: block(name, splits[name], config, rule) if name in splits else None
+        for name in ("train", "validation", "test")
+    } | describe(result, features, notices)
+    return Run(folder, config, trained, metrics, splits, result.config)
 
 
 def read_splits(
@@ -99,7 +72,7 @@ def read_splits(
     known = None if base is None else base.classes
     train = examples_from_files(data.train, data, featuriser, set_aside, known)
     given = {
-        name: examples_from_files(paths, data, featuriser, set_aside, train.classes)
+        name: examples_from_files(paths, data, featuriser, set_aside, train.classes, split=name)
         for name, paths in (("validation", data.validation), ("test", data.test))
         if isinstance(paths, tuple) and paths
     }
@@ -116,18 +89,6 @@ def overlaps(name: str, held_out: LabelledRows, train: LabelledRows) -> Iterator
         if shared := np.count_nonzero(np.intersect1d(ours, theirs)):
             column = train.group_column
             yield f"{shared:,} values of {column!r} are in both the training and the {name} rows."
-
-
-@contextmanager
-def watching(history: History, stage: Stage) -> Iterator[Watcher]:
-    with training_bar(stage.title) as bar:
-        watchers = [bar, history.watcher(stage)] if stage.main else [bar]
-
-        def watch(progress: Progress, snapshot: Callable[[], TrainedModel]) -> None:
-            for watcher in watchers:
-                watcher(progress, snapshot)
-
-        yield watch
 
 
 def block(name: str, predictions: Predictions, config: Config, rule: Rule | None) -> dict[str, Any]:
@@ -147,10 +108,10 @@ def describe(
 ) -> dict[str, Any]:
     trained, stopped = result.trained, str(result.progress.stopped)
     estimates = {}
-    if trained.is_explainable and trained.featuriser.names:
+    if trained.is_explainable and trained.featuriser.names and trained.target.kind == "class":
         from torchmedieval.evaluation.estimates import estimate
 
-        estimates = estimate(trained, result.data.examples, features, result.config, stopped)
+        estimates = estimate(trained, result.examples, features, result.config, stopped)
     if (separated := estimates.pop("separated", False)) and stopped == "optimum":
         stopped = "separation"  # the gradient vanishes, but only because the weights run away
     return {
@@ -160,6 +121,7 @@ def describe(
         "refit": result.refit,
         "alpha": result.config.penalty.alpha,
         "path": result.path,
+        "recipes": result.recipes,
         "temperature": trained.temperature and asdict(trained.temperature),
         "threshold": trained.threshold,
         "chosen_on_validation": result.chosen,

@@ -5,145 +5,132 @@ are those of the user's units. Hashed columns are scaled by how rare and how tel
 penalised as scaled, so that the weights of telling n-grams grow more freely.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
-from torchmedieval.features.featuriser import Matrix
-from torchmedieval.features.matrix import NgramMatrix, UsedColumns
+from torchmedieval.datasets.spilling import SpillList
+from torchmedieval.features.kernels.bags import Bags
+from torchmedieval.features.kernels.jit import F32, kernel
+from torchmedieval.features.matrix import NgramMatrix, UsedColumns, dense_part
 
-# Every step visits every weight. Past this many, only the commonest columns get weights.
-MOST_WEIGHTS = 1 << 22
-
-
-class ColumnStatistics:
-    """Running sums over the training rows."""
-
-    def __init__(self, n_classes: int) -> None:
-        self.class_rows = np.zeros(n_classes, np.int64)
-        self.counts: np.ndarray | None = None  # [hashed columns, classes]
-        self.means: list[Tensor] = []  # one [dense columns] for each block
-        self.variances: list[Tensor] = []
-        self.block_rows: list[int] = []
-
-    def add(self, x: Matrix, y: Tensor) -> None:
-        n_classes = len(self.class_rows)
-        self.class_rows += np.bincount(y, minlength=n_classes)
-        if isinstance(x, NgramMatrix):
-            if self.counts is None:
-                self.counts = np.zeros((x.n_columns, n_classes), np.float32)
-            x.unweighted().add_transposed(
-                np.eye(n_classes, dtype=np.float32)[y.numpy()], self.counts
-            )
-        if (dense := dense_part(x)) is not None:
-            # Not by torch, whose threads would compete with those that make the features.
-            self.means.append(torch.from_numpy(dense.numpy().mean(0)))
-            self.variances.append(torch.from_numpy(dense.numpy().var(0)))
-            self.block_rows.append(len(dense))
-
-    def mean_and_variance(self) -> tuple[Tensor, Tensor]:
-        shares = torch.tensor(self.block_rows, dtype=torch.float64) / sum(self.block_rows)
-        means = torch.stack(self.means)
-        mean = shares @ means
-        return mean, shares @ (torch.stack(self.variances) + (means - mean).square())
-
-
-def dense_part(x: Matrix) -> Tensor | None:
-    return x.dense if isinstance(x, NgramMatrix) else x
-
-
-def hashed_scale(counts: np.ndarray, n_rows: int) -> Tensor:
-    """√(idf × |Naive Bayes log-count ratio|), and 0 if never seen: [columns, 1 or classes]."""
-    by_class = torch.from_numpy(counts)
-    total = by_class @ torch.ones(counts.shape[1], 1)
-    seen = (total > 0).float()
-    idf = 1 + torch.log((1 + n_rows) / (1 + total.clamp(max=n_rows)))
-    inside = by_class[:, 1:] if counts.shape[1] == 2 else by_class
-    inside, outside = inside + 1, total - inside + 1  # Laplace smoothing
-    ratio = torch.log(inside / outside * ((outside * seen).sum(0) / (inside * seen).sum(0)))
-    return (idf * ratio.abs()).sqrt().nan_to_num() * seen
+SHORT_ROW_TOKENS = 16
+SAMPLE_BATCHES = 24
 
 
 @dataclass(frozen=True)
-class Scaling:
-    centre: Tensor  # [dense columns]
-    spread: Tensor  # [dense columns]
-    hashed: Tensor  # [hashed columns, 1 or classes]
-    used: UsedColumns | None = None
-    hashed_unit: float = 1.0  # below 1 only under a penalty so heavy that steps must shrink
-    base: nn.Module | None = None  # a model to continue from: we learn what to add to its weights
+class Standardisation:
+    """x' = (x − centre) / spread, for the dense columns."""
 
-    @property
-    def n_features(self) -> int:
-        return len(self.spread) + len(self.hashed)
+    centre: np.ndarray
+    spread: np.ndarray
 
-    def shared_by_classes(self) -> "Scaling":
-        """For a layer whose outputs are not the classes."""
-        return replace(self, hashed=self.hashed.square().mean(1, keepdim=True).sqrt())
+    def __call__(self, dense: np.ndarray) -> np.ndarray:
+        return (dense - self.centre) / self.spread
 
-    def unscaled(self) -> "Scaling":
-        """For a model with no known layer to fold the scales into."""
-        ones = torch.ones(len(self.hashed), 1)
-        return Scaling(self.centre * 0, torch.ones_like(self.spread), ones, self.used)
-
-    def hashed_on(self, device: torch.device) -> "Scaling":
-        """So that all blocks share one copy there."""
-        return replace(self, hashed=self.hashed.to(device))
-
-    @property
-    def units(self) -> Tensor | None:
-        """What turns the optimiser's weights into those that the penalty is on."""
-        if len(self.spread) == 0 and self.hashed_unit == 1:
-            return None
-        units = torch.cat([1 / self.spread, torch.full([len(self.hashed)], self.hashed_unit)])
-        return units.float() if len(self.hashed) else units
-
-    def apply(self, x: Matrix) -> Matrix:
-        if not isinstance(x, NgramMatrix):
-            return (x - self.centre) / self.spread
-        dense = None if x.dense is None else (x.dense - self.centre) / self.spread
-        base_logits = None if self.base is None else self.base(x).detach()
-        return replace(x.only(self.used), dense=dense, scale=self.hashed, base_logits=base_logits)
-
-    @torch.no_grad()
-    def fold(self, layer: nn.Linear) -> None:
-        """Rewrite a layer that was trained on scaled columns so that it takes them unscaled."""
-        dense, hashed = layer.weight.split([len(self.spread), len(self.hashed)], dim=1)
-        dense /= self.spread
-        layer.bias.sub_(dense @ self.centre.to(dense.dtype))
-        hashed *= self.hashed.t()
-        if self.base is not None:
-            for ours, theirs in zip(layer.parameters(), self.base.parameters(), strict=True):
-                ours.add_(theirs)
+    def fold(self, weights: np.ndarray, bias: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From weights for x' to weights for x, in float64."""
+        weights = weights / self.spread[:, None]
+        return weights, bias - self.centre @ weights
 
 
-def columns_to_weigh(counts: np.ndarray) -> UsedColumns | None:
-    """None if it is simpler to give every hashed column a weight."""
-    n_columns, n_classes = counts.shape
-    totals = (torch.from_numpy(counts) @ torch.ones(n_classes)).numpy()
-    seen = totals > 0
-    room = max(max(MOST_WEIGHTS, 4 * n_columns) // n_classes, n_columns // 8)
-    if seen.sum() > room:
-        seen[np.argsort(-totals, kind="stable")[room:]] = False
-    return UsedColumns(seen) if seen.mean() < 0.5 or room < n_columns else None
+def standardisation(batches: SpillList, l2_strength: float) -> Standardisation:
+    if dense_part(batches[0].x) is None:
+        return Standardisation(np.zeros(0), np.zeros(0))
+    parts = [(len(x), x.mean(0), x.var(0)) for x in (np.asarray(dense_part(b.x)) for b in batches)]
+    rows, means, variances = map(np.array, zip(*parts, strict=True))
+    centre = np.average(means, 0, rows)
+    variance = np.average(variances + (means - centre) ** 2, 0, rows)
+    # The curvature along a weight is about variance/4 + 2α/n. Make it alike for all.
+    spread = np.sqrt(variance + 8 * l2_strength)
+    spread[variance <= (1e-12 * centre) ** 2] = np.inf  # a constant gets no weight
+    return Standardisation(centre, spread)
 
 
-def choose_scaling(
-    statistics: ColumnStatistics, l2_alpha: float, base: nn.Module | None
-) -> Scaling:
-    n_rows = int(statistics.class_rows.sum())
-    centre = spread = torch.zeros(0, dtype=torch.float64)
-    if statistics.means:
-        centre, variance = statistics.mean_and_variance()
-        # The curvature along a weight is about variance/4 + 2α/n. Make it alike for all.
-        spread = (variance + 8 * l2_alpha / n_rows).sqrt()
-        spread[variance <= (1e-12 * centre).square()] = torch.inf  # a constant gets no weight
-    counts, used = statistics.counts, None
-    if counts is None:
-        return Scaling(centre, spread, torch.zeros(0, 1))
-    if base is None and (used := columns_to_weigh(counts)):
-        counts = np.concatenate([np.zeros_like(counts[:1]), counts[used.old_index]])
-    unit = max(8 * l2_alpha / n_rows, 1) ** -0.5
-    return Scaling(centre, spread, hashed_scale(counts, n_rows) * unit, used, unit, base)
+def damped(standard: Standardisation, sample: np.ndarray, rate: float) -> Standardisation:
+    """Dense columns are in every row, so they need smaller steps than a rate for n-grams takes."""
+    largest_variance = max(np.linalg.norm(standard(sample), 2) ** 2 / len(sample), 1)
+    return replace(standard, spread=standard.spread * np.sqrt(max(rate * largest_variance / 2, 1)))
+
+
+def column_counts(batches: SpillList) -> np.ndarray:
+    """In how many rows each hashed column is, about: a row's words may share one."""
+    counts = np.zeros((batches[0].x.n_columns, 1), np.float32)
+    for batch in batches:
+        ones = np.ones((len(batch.x), 1), np.float32)
+        batch.x.map(Bags.unweighted).add_transposed(ones, counts)
+    return counts[:, 0]
+
+
+def commonest_columns(counts: np.ndarray, most: int, least_count: float) -> UsedColumns:
+    mask = counts >= least_count
+    mask[0] = False
+    if np.count_nonzero(mask) > most:
+        mask[np.argsort(-counts, kind="stable")[most:]] = False
+    return UsedColumns(mask)
+
+
+def hashed_scale(
+    batches: Iterable[tuple[NgramMatrix, np.ndarray]], n_columns: int, n_classes: int
+) -> np.ndarray:
+    """idf × a power of how far the column's classes are from all rows'; 0 if it was never seen.
+
+    Each batch comes with how far its rows belong to each class: [rows, classes].
+    """
+    counts, class_rows, n_rows = np.zeros((n_columns, n_classes), np.float32), 0, 0
+    n_tokens = 0
+    for x, membership in batches:
+        n_tokens += len(x.words.columns)
+        x.map(Bags.unweighted).add_transposed(membership, counts)
+        class_rows, n_rows = class_rows + membership.sum(0), n_rows + len(x)
+    shares = (class_rows / np.sum(class_rows)).astype(np.float32)
+    # In long rows many columns look telling by chance, and few are. So from short rows to those
+    # ten times as long, the prior grows from 2 rows to 20, and the power from ½ to ¾.
+    length = np.clip(np.log10(max(n_tokens, 1) / n_rows / SHORT_ROW_TOKENS), 0, 1)
+    totals, distances = _hellinger(counts, shares, np.float32(2 * 10**length))
+    totals *= n_rows / np.sum(class_rows)
+    scale, seen = np.zeros(n_columns, np.float32), np.flatnonzero(totals)
+    idf = 1 + np.log((1 + n_rows) / (1 + totals[seen].clip(max=n_rows)))
+    scale[seen] = idf * distances[seen] ** np.float32(0.5 + length / 4)
+    scale[0] = 0  # it stands for unused columns and repeated pairs
+    return scale
+
+
+@kernel
+def _hellinger(counts: F32, shares: F32, prior_rows: np.float32) -> tuple[F32, F32]:
+    """Each column's count, and the Hellinger distance of its classes' shares from `shares`.
+
+    A column is counted as if it were also in `prior_rows` rows with those shares.
+    """
+    totals, distances = np.zeros((2, len(counts)), np.float32)
+    for column in range(len(counts)):
+        total = overlap = absent = np.float32(0)
+        for k in range(len(shares)):
+            if counts[column, k] > 0:
+                total += counts[column, k]
+                overlap += np.sqrt((counts[column, k] + prior_rows * shares[k]) * shares[k])
+                absent -= shares[k]
+        if total > 0:
+            overlap += np.sqrt(prior_rows) * (1 + absent)
+            totals[column] = total
+            distances[column] = np.sqrt(max(1 - overlap / np.sqrt(total + prior_rows), 1e-5))
+    return totals, distances
+
+
+def mean_and_variance(
+    matrices: Iterable[NgramMatrix], scale: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The mean row, and the mean squared distance of a row from it, from some of the batches.
+
+    The rows are added up with random signs. Their products with each other then cancel out, and
+    the squared length of the sum is the sum of their squared lengths.
+    """
+    sums, n_rows, squares = np.zeros((len(scale), 2), np.float32), 0, 0.0
+    for x in islice(matrices, SAMPLE_BATCHES):
+        signs = (-1.0) ** np.arange(n_rows, n_rows + len(x))  # the rows are in random order
+        x.add_transposed(np.column_stack([np.ones(len(x)), signs]).astype(np.float32), sums, scale)
+        n_rows, squares = n_rows + len(x), squares + signs.sum()
+    mean = sums[:, 0] / n_rows
+    return mean, float(np.square(sums[:, 1] - np.float32(squares) * mean).sum()) / n_rows

@@ -1,12 +1,29 @@
 """The probability above which a text is positive, for a wanted precision or the best F score."""
 
+from typing import Any
+
 import numpy as np
 
 from torchmedieval.config.settings import ThresholdConfig
+from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.ranking import f_score, rank
+from torchmedieval.inference.trained import Scores
 
 SUREST_LOGIT = 30  # beyond it, a probability is too close to 1 to be stored
+
+
+def choose_thresholds(scores: Scores, rows: LabelledRows, wanted: ThresholdConfig) -> Any:
+    """One for the positive class, or one for each of several labels."""
+    if rows.kind == "class":
+        return choose_threshold(scores.logits[:, 0], rows.y, wanted)
+    thresholds = []
+    for logits, y in zip(scores.logits.T, rows.y.T, strict=True):
+        try:
+            thresholds.append(choose_threshold(logits, y, wanted))
+        except InputError:  # the label is too rare to tell, or never that precise
+            thresholds.append(min(max(wanted.precision or 0, 0.5), 0.999))
+    return tuple(thresholds)
 
 
 def choose_threshold(logits: np.ndarray, y: np.ndarray, wanted: ThresholdConfig) -> float:

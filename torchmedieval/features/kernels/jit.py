@@ -8,6 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numba
+import numpy as np
+from numpy.typing import NDArray
+
+I8 = NDArray[np.int8]
+I64 = NDArray[np.int64]
+U8 = NDArray[np.uint8]
+U32 = NDArray[np.uint32]
+U64 = NDArray[np.uint64]
+F32 = NDArray[np.float32]
+F64 = NDArray[np.float64]
 
 # Numba notices a change in a kernel's own file only, and ours take in code from these too.
 SHARED_CODE = zlib.crc32(

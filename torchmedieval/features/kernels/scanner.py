@@ -9,14 +9,21 @@ import numpy as np
 import pyarrow as pa
 from numpy import uint64 as u64
 
-from torchmedieval.features.alphabet import CODES_PER_BYTE, PAGE, PUNCTUATION, SPACE, Alphabet
-from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.alphabet import (
+    CAPITAL,
+    CODES_PER_BYTE,
+    PAGE,
+    PUNCTUATION,
+    SPACE,
+    Alphabet,
+)
+from torchmedieval.features.kernels.jit import I64, U32, U64, kernel
 from torchmedieval.features.kernels.lanes import LANES, copy_lanes
 from torchmedieval.features.kernels.tokeniser import BLOCK, tokenise
 from torchmedieval.features.kernels.vocabulary import grown, larger_table, look_up, word_hash
 from torchmedieval.formats.texts import utf8_buffers
 
-ZERO, NINE = ord("0"), ord("9")
+ZERO, NINE, A, Z = map(ord, "09AZ")
 RUN_BYTES = 16384  # tokens are looked up a run at a time, while they are in the processor's cache
 
 
@@ -27,7 +34,8 @@ class Tokens:
     ids: np.ndarray  # [tokens]
     offsets: np.ndarray  # [texts + 1] into ids
     words: np.ndarray  # [texts] how many tokens are words, not punctuation
-    hashes: np.ndarray  # [vocabulary]
+    hashes: np.ndarray  # [vocabulary] of the word in lower case
+    cased_hashes: np.ndarray  # [vocabulary] of the word as written, if the alphabet keeps case
     letters: np.ndarray  # the vocabulary's codes, end to end, with room for LANES after them
     letter_offsets: np.ndarray  # [vocabulary + 1] into letters
     spans: np.ndarray | None  # [tokens, 2] first and last + 1 byte in its text, if asked for
@@ -39,7 +47,7 @@ class Tokens:
 
 def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
     data, bounds = utf8_buffers(texts)
-    tables = alphabet.entries, alphabet.pool, alphabet.kept_accents
+    tables = alphabet.entries, alphabet.pool, alphabet.kept_accents, alphabet.brackets
     places = np.empty((CODES_PER_BYTE * len(data) + 1, 2), np.int64) if spans else None
     while True:
         new_pages = np.zeros(len(alphabet.entries) // PAGE, np.bool_)
@@ -53,7 +61,23 @@ def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
     if not alphabet.numbers:
         _drop_numbers(ids, offsets, words, letters, ends, places)
     places = None if places is None else places[: offsets[-1]]
-    return Tokens(ids[: offsets[-1]], offsets, words, hashes, letters, ends, places)
+    lower = _lower_case(letters, ends, hashes) if alphabet.case else hashes
+    return Tokens(ids[: offsets[-1]], offsets, words, lower, hashes, letters, ends, places)
+
+
+@kernel
+def _lower_case(letters: U32, ends: I64, hashes: U64) -> U64:
+    """Turn the vocabulary into lower case, in place. Return its new hashes."""
+    lower = hashes.copy()
+    for word in range(1, len(hashes)):
+        changed = False
+        for at in range(u64(ends[word]), u64(ends[word + 1])):
+            code = letters[at]
+            letters[at] = (code & ~CAPITAL) + 32 * (A <= code <= Z)
+            changed |= letters[at] != code
+        if changed:
+            lower[word] = word_hash(letters, ends[word], ends[word + 1])
+    return lower
 
 
 @numba.njit(inline="always")

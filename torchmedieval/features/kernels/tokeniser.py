@@ -22,6 +22,7 @@ from torchmedieval.features.kernels.lanes import (
 FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 BLOCK = 64  # letters, a bit for each
 ONE = u64(1)
+NINE = ord("9")  # the codes of letters are above it
 
 
 @kernel
@@ -64,6 +65,14 @@ def _keeps_accent(letter: Any, accent: Any, kept_accents: Any) -> bool:
 
 
 @numba.njit(inline="always")
+def _holds(points: Any, point: Any) -> bool:
+    found = False
+    for other in points:
+        found |= other == point
+    return found
+
+
+@numba.njit(inline="always")
 def _find_edges(letters: Any, start: Any, stop: Any, edges: Any, n_edges: Any) -> Any:
     """Note each place where a space turns into a letter, or a letter into a space."""
     previous = u64(0)
@@ -99,7 +108,7 @@ def tokenise(
     Token t is letters[edges[2t] : edges[2t + 1]]. Each text's counts are added to `tokens` and to
     `words`. `places`, unless None, gets the bytes of its text that each letter comes from.
     """
-    entries, pool, kept_accents, new_pages = tables
+    entries, pool, kept_accents, brackets, new_pages = tables
     plain = _translate(data, pairs)
     at, end, n_edges, letters[0] = u64(0), u64(0), u64(0), SPACE
     for row in range(len(bounds) - 1):
@@ -123,6 +132,12 @@ def tokenise(
                 entry, after = u64(entries[point]), end
                 if entry == 0:
                     new_pages[point // u64(PAGE)] = True
+                if at + width < stop and letters[end - ONE] > NINE and _holds(brackets, point):
+                    following = _decode(data, at + width, stop)[0]
+                    new_pages[following // u64(PAGE)] |= entries[following] == 0
+                    code = pool[entries[following] >> u64(8)]
+                    if code > NINE or _holds(brackets, following):
+                        entry = u64(0)  # between letters, so it is dropped
                 for index in range(entry >> u64(8), (entry >> u64(8)) + (entry & u64(0xFF))):
                     code = pool[index]
                     is_accent = FIRST_ACCENT <= code < END_OF_ACCENTS

@@ -1,0 +1,89 @@
+"""What a model file says besides its weights, and how an older format becomes today's."""
+
+from dataclasses import asdict, fields, replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, TypeAdapter
+from pydantic.dataclasses import dataclass
+
+from torchmedieval.config.settings import STRICT, FeatureConfig, NetworkConfig, NgramConfig
+from torchmedieval.datasets.classes import as_array
+from torchmedieval.inference.targets import Number, Target, make_target
+from torchmedieval.inference.trained import Temperature, TrainedModel
+from torchmedieval.inference.weights import LinearWeights
+
+FORMAT_VERSION = 2
+Probability = Annotated[float, Field(gt=0, lt=1)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Bins:
+    smoothing: Annotated[float, Field(gt=0)]
+    coverage: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], Field(min_length=2)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Metadata:
+    target: Literal["class", "labels", "number"]
+    classes: Annotated[list[bool | int | float | str], Field(min_length=1)]
+    bins: Bins | None  # of a number, whose classes are the bins' centres
+    features: FeatureConfig
+    network: NetworkConfig
+    n_dense: Annotated[int, Field(ge=0, le=1 << 20)]
+    needs: list[str]  # a user's own code, which no file holds
+    temperature: Temperature | None
+    threshold: Probability | tuple[Probability, ...]
+    text_column: str
+
+    def make_target(self) -> Target:
+        each = len(self.classes) if self.target == "labels" else None
+        if isinstance(self.threshold, tuple) and len(self.threshold) != each:
+            raise ValueError("thresholds")
+        if len(self.classes) < 2 and self.target != "labels":
+            raise ValueError("classes")
+        if self.target != "number":
+            return make_target(self.target, as_array(self.classes))
+        centres = np.array(self.classes, float)
+        if self.bins is None or not (np.diff(centres) > 0).all():
+            raise ValueError("bins")
+        return Number(centres, self.bins.smoothing, self.bins.coverage)
+
+
+def describe(trained: TrainedModel) -> dict[str, Any]:
+    featuriser, weights, target = trained.featuriser, trained.weights, trained.target
+    is_linear = isinstance(weights, LinearWeights)
+    is_own = not is_linear and weights.input_layer is None  # type: ignore[union-attr]
+    own_code = {"extractor": featuriser.extractor is not None, "module": is_own}
+    metadata = Metadata(
+        target.kind,  # type: ignore[arg-type]
+        trained.classes.tolist(),
+        Bins(target.smoothing, target.coverage) if isinstance(target, Number) else None,
+        replace(featuriser.config, ngrams=featuriser.ngrams),
+        trained.network,
+        weights.n_dense,
+        [name for name, is_needed in own_code.items() if is_needed],
+        trained.temperature,
+        trained.threshold,
+        trained.text_column,
+    )
+    return {"format": FORMAT_VERSION, **asdict(metadata)}
+
+
+def read_metadata(stored: dict[str, Any]) -> Metadata:
+    stored = upgrade(stored)
+    # A file spells out every setting, so that a later change of default cannot change its model.
+    ngrams = stored["features"]["ngrams"]
+    if ngrams is not None and ngrams.keys() != {field.name for field in fields(NgramConfig)}:
+        raise ValueError("settings")
+    return TypeAdapter(Metadata).validate_python(stored)
+
+
+def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
+    """Fill in what an older format did not need to say."""
+    if stored.pop("format") == 1:
+        stored |= {"target": "class", "bins": None, "text_column": "text"}
+        if ngrams := stored["features"]["ngrams"]:
+            off = dict.fromkeys(["skipgrams", "case", "split_scripts", "join_brackets"], False)
+            ngrams |= {"weighting": "words", **off}
+    return stored

@@ -1,0 +1,217 @@
+"""What a model predicts. A target owns the link, the labels that the loss sees, and the decision.
+
+The model and the loop are the same for all of them.
+"""
+
+from dataclasses import dataclass
+from math import log
+from typing import Any, ClassVar
+
+import numpy as np
+
+SMOOTHING = 0.2  # a number's label is spread over the bins within about this many deviations
+MOST_BINS = 32
+
+
+def log_sigmoid(z: np.ndarray) -> np.ndarray:
+    return -np.logaddexp(0, -z)
+
+
+def log_softmax(z: np.ndarray) -> np.ndarray:
+    z = z - z.max(axis=1, keepdims=True, initial=-np.inf)
+    return z - np.log(np.exp(z).sum(axis=1, keepdims=True))
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """One of several classes: a softmax. A label is a class's index: [rows]."""
+
+    classes: np.ndarray
+
+    kind: ClassVar[str] = "class"
+    softmax: ClassVar[bool] = True  # if not, a sigmoid for each logit
+
+    @property
+    def n_logits(self) -> int:
+        return len(self.classes)
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """[rows, logits] to [rows, classes]; exact where a probability would round to 0."""
+        return log_softmax(logits)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        odds = logits - logits.max(axis=1, keepdims=True, initial=-np.inf)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+    def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: Any) -> np.ndarray:
+        """Each row's label. `blank` marks the texts that have no feature."""
+        return logits.argmax(axis=1)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """The labels as `loss.CrossEntropy` takes them."""
+        return y.astype(np.int64)
+
+    def membership(self, y: np.ndarray) -> np.ndarray:
+        """How far each row belongs to each class: [rows, classes]."""
+        one_hot = np.zeros((len(y), len(self.classes)), np.float32)
+        one_hot[np.arange(len(y)), y] = 1
+        return one_hot
+
+    def losses(self, logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """Each row's cross-entropy."""
+        return -self.log_probabilities(logits)[np.arange(len(y)), y]
+
+    def errors(self, decided: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """How wrong each row's decision is."""
+        return decided != y
+
+    def prior_logits(self, shares: np.ndarray) -> np.ndarray:
+        """The bias that gives each class its share of the rows."""
+        return np.log(shares) - np.log(shares).mean()
+
+
+class TwoClasses(Classes):
+    """One logit and a sigmoid, for the second class: the positive one."""
+
+    softmax = False
+
+    @property
+    def n_logits(self) -> int:
+        return 1
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_sigmoid(logits * [-1, 1])
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return np.exp(self.log_probabilities(logits))
+
+    def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: Any) -> np.ndarray:
+        return ((logits[:, 0] > log(threshold / (1 - threshold))) & ~blank).astype(np.int64)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        return y[:, None].astype(np.float32)
+
+    def prior_logits(self, shares: np.ndarray) -> np.ndarray:
+        return np.log(shares[1:] / shares[0])
+
+
+class Labels(Classes):
+    """Any number of the classes: a sigmoid for each. A label is a mask: [rows, classes]."""
+
+    kind, softmax = "labels", False
+
+    def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return log_sigmoid(logits)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return np.exp(log_sigmoid(logits))
+
+    def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: Any) -> np.ndarray:
+        threshold = np.asarray(threshold)  # one for all classes, or one for each
+        return (logits > np.log(threshold / (1 - threshold))) & ~blank[:, None]
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        return y.astype(np.float32)
+
+    membership = encode
+
+    def losses(self, logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -log_sigmoid(np.where(y, logits, -logits)).sum(axis=1)
+
+    def errors(self, decided: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return (decided != y).sum(axis=1)
+
+    def prior_logits(self, shares: np.ndarray) -> np.ndarray:
+        return np.log(shares / (1 - shares))
+
+
+@dataclass(frozen=True, eq=False)
+class Number(Classes):
+    """A value: a softmax over ordered bins, whose centres are the `classes`.
+
+    A label is a range: [rows, 2], lowest and highest. An open end is infinite.
+    """
+
+    smoothing: float = 0.0  # the standard deviation with which a label is spread, in bins
+    # For evenly spaced levels from 0 to 1, the central share of a prediction's probability that
+    # held the true value that often on held-out rows.
+    coverage: tuple[float, ...] = (0.0, 1.0)
+
+    kind = "number"
+
+    @staticmethod
+    def for_labels(y: np.ndarray) -> "Number":
+        """A bin for each value if they are few. Else the bins are narrower where rows are many."""
+        values = np.sort(y[np.isfinite(y)])
+        centres = np.unique(values)
+        if len(centres) > MOST_BINS or (y[:, 0] < y[:, 1]).any():
+            ranks = (values.searchsorted(centres) + values.searchsorted(centres, "right")) / 2
+            places = _from_0_to_1(ranks) + _from_0_to_1(centres)
+            centres = np.interp(np.linspace(0, 2, MOST_BINS), places, centres)
+        spread = np.interp(values, centres, np.arange(len(centres))).std()
+        return Number(centres, float(SMOOTHING * spread))
+
+    @property
+    def edges(self) -> np.ndarray:
+        """[bins + 1]"""
+        between = (self.classes[1:] + self.classes[:-1]) / 2
+        first, last = 2 * self.classes[[0, -1]] - between[[0, -1]]
+        return np.concatenate([[first], between, [last]])
+
+    def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: Any) -> np.ndarray:
+        """The expected value."""
+        return self.probabilities(logits) @ self.classes
+
+    def interval(self, logits: np.ndarray, level: float = 0.9) -> np.ndarray:
+        """[rows, 2], which holds the true value in `level` of the rows, and the expected one."""
+        share = np.interp(level, np.linspace(0, 1, len(self.coverage)), self.coverage)
+        p = self.probabilities(logits)
+        below, rows, ends = p.cumsum(axis=1) - p, np.arange(len(p)), []
+        for wanted in (1 - share) / 2, (1 + share) / 2:
+            bins = ((below <= wanted).sum(axis=1) - 1).clip(0)
+            inside = ((wanted - below[rows, bins]) / p[rows, bins].clip(1e-300)).clip(0, 1)
+            ends.append(self.edges[bins] + inside * np.diff(self.edges)[bins])
+        value = p @ self.classes
+        ends = [np.minimum(ends[0], value), np.maximum(ends[1], value)]
+        return np.column_stack(ends).clip(self.classes[0], self.classes[-1])
+
+    def central_shares(self, logits: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """For each row, the least central share of its probability that holds this value."""
+        passed = ((values[:, None] - self.edges[:-1]) / np.diff(self.edges)).clip(0, 1)
+        return np.abs(2 * (self.probabilities(logits) * passed).sum(axis=1) - 1)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """Even over the range, and falling off outside it as a bell curve does."""
+        bins = np.arange(len(self.classes))
+        lowest, highest = np.interp(y, self.classes, bins).T[:, :, None]
+        distance = np.maximum(lowest - bins, bins - highest).clip(0)
+        # A value between two centres is shared by their bins, however little the smoothing.
+        shares = np.maximum(np.exp(-((distance / self.smoothing) ** 2) / 2), 1 - distance)
+        return (shares / shares.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    membership = encode
+
+    def losses(self, logits: np.ndarray, y: np.ndarray) -> np.ndarray:
+        return -(self.encode(y) * log_softmax(logits)).sum(axis=1)
+
+    def errors(self, decided: np.ndarray, y: np.ndarray) -> np.ndarray:
+        """The distance from the range."""
+        return np.maximum(y[:, 0] - decided, decided - y[:, 1]).clip(0)
+
+
+Target = Classes  # or any of the three that derive from it
+
+
+def make_target(kind: str, classes: np.ndarray, y: np.ndarray | None = None) -> Target:
+    if kind == "number":
+        assert y is not None
+        return Number.for_labels(y)
+    if kind == "labels":
+        return Labels(classes)
+    return TwoClasses(classes) if len(classes) == 2 else Classes(classes)
+
+
+def _from_0_to_1(ordered: np.ndarray) -> np.ndarray:
+    return (ordered - ordered[0]) / (ordered[-1] - ordered[0])

@@ -1,0 +1,111 @@
+"""A trained linear layer as NumPy arrays, so that scoring needs no torch."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from torchmedieval.errors import InputError
+from torchmedieval.features.kernels.bags import UNSCALED, WIDEST_UNROLLED
+from torchmedieval.features.kernels.jit import F32, I8, kernel
+from torchmedieval.features.matrix import Matrix, NgramMatrix, UsedColumns, dense_part
+
+LARGEST_WEIGHT = 60_000  # what float16 can hold, and far above any sound weight
+FEW_WEIGHTS = 1 << 22  # up to here, a weight for every column costs less than renumbering them
+
+
+@dataclass(frozen=True, eq=False)
+class LinearWeights:
+    """z = x·w + b, in the user's units. A hashed column's weights are `hashed` times `scale`."""
+
+    dense: np.ndarray  # [dense columns, logits]
+    hashed: np.ndarray  # [used hashed columns, logits], float32 or int8
+    bias: np.ndarray  # [logits]
+    used: UsedColumns | None = None
+    scale: np.ndarray = field(default_factory=lambda: UNSCALED)  # [used hashed columns]
+
+    def __call__(self, x: Matrix) -> np.ndarray:
+        """Logits: [rows, logits], float64."""
+        dense, logits = dense_part(x), self.bias.astype(np.float64)
+        if isinstance(x, NgramMatrix):
+            ours = self._for_scoring
+            logits = logits + x.only(ours.used).times(ours.hashed, ours.scale)
+        if dense is None:
+            return logits
+        if dense.shape[1] != len(self.dense):
+            raise InputError(f"the model takes {len(self.dense)} features, not {dense.shape[1]}")
+        # Not by BLAS, whose sums depend on the batch, and whose threads would compete with ours.
+        return logits + np.einsum("rd,dk->rk", dense, self.dense)
+
+    @property
+    def n_dense(self) -> int:
+        return len(self.dense)
+
+    @cached_property
+    def _for_scoring(self) -> "LinearWeights":
+        if self.used is None or len(self.used.mask) * len(self.bias) > FEW_WEIGHTS:
+            return self
+        return replace(self, hashed=self.unscaled()[self.used.new_index], used=None, scale=UNSCALED)
+
+    def unscaled(self) -> np.ndarray:
+        """The hashed columns' weights: [used hashed columns, logits]."""
+        return self.hashed * self.scale[:, None] if len(self.scale) else self.hashed
+
+    def combined(self, contrast: np.ndarray) -> "LinearWeights":
+        """The weights of one output: the logits, each times its item of `contrast`, added up."""
+        involved = np.flatnonzero(contrast)
+        hashed = self.hashed[:, involved] @ contrast[involved, None].astype(np.float32)
+        bias = self.bias[None] @ contrast
+        return replace(self, dense=self.dense @ contrast[:, None], hashed=hashed, bias=bias)
+
+    def __add__(self, other: "LinearWeights") -> "LinearWeights":
+        every = np.ones(len(self.used.mask) if self.used else len(self.hashed), bool)
+        masks = [part.used.mask if part.used else every for part in (self, other)]
+        used = UsedColumns(masks[0] | masks[1])
+        hashed = np.zeros((len(used), len(self.bias)), np.float32)
+        for part, mask in zip((self, other), masks, strict=True):
+            hashed[used.new_index[mask]] += part.unscaled()[part.used is not None :]
+        return LinearWeights(self.dense + other.dense, hashed, self.bias + other.bias, used)
+
+    def rounded(self, least: float = 0.0) -> "LinearWeights":
+        """As the model file holds them, so that a model scores exactly as its saved copy.
+
+        With few logits they become float16. With many they become int8, with a scale for each
+        column, and those under `least` before scaling become zero.
+        """
+        if len(self.bias) <= WIDEST_UNROLLED:
+            hashed = self.unscaled().clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float16)
+            return replace(self, hashed=hashed.astype(np.float32), scale=UNSCALED)._compact()
+        hashed, scale = np.zeros(self.hashed.shape, np.int8), np.zeros(len(self.hashed), np.float32)
+        _quantise(self.hashed, least, hashed, scale)
+        scale *= self.scale if len(self.scale) else 1
+        return replace(self, hashed=hashed, scale=scale)._compact()
+
+    def _compact(self) -> "LinearWeights":
+        """Without the columns that have no weight."""
+        kept = self.scale != 0 if len(self.scale) else np.einsum("ck->c", np.abs(self.hashed)) != 0
+        if self.used is None and kept.mean() > 0.9:
+            return self
+        mask = kept if self.used is None else kept[self.used.new_index]
+        rows = np.append(0, np.flatnonzero(kept))
+        hashed, scale = self.hashed.take(rows, axis=0), self.scale[rows[: len(self.scale)]]
+        hashed[0] = 0
+        return replace(self, hashed=hashed, used=UsedColumns(mask), scale=scale)
+
+    def count_nonzero(self) -> int:
+        return int(np.count_nonzero(self.dense) + np.count_nonzero(self.hashed))
+
+
+@kernel
+def _quantise(weights: F32, least: float, whole: I8, steps: F32) -> None:
+    """weights ≈ whole × steps, with each column's largest weight at ±127."""
+    floor = np.float32(least)
+    for column in range(len(weights)):
+        row, kept = weights[column], np.int32(0)
+        for k in range(len(row)):
+            kept += np.int32(abs(row[k]) > floor)
+        if kept:
+            steps[column] = max(row.max(), -row.min()) / 127
+            inverse = 1 / steps[column]
+            for k in range(len(row)):
+                whole[column, k] = np.rint(row[k] * inverse) if abs(row[k]) > floor else 0

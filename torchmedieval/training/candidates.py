@@ -1,0 +1,83 @@
+"""The ways of training that a config leaves to validation: each α, and each recipe of `tune`."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from torchmedieval.config.settings import Config, NgramConfig
+from torchmedieval.datasets.rows import LabelledRows
+from torchmedieval.errors import InputError
+from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.training.few_texts import with_windows_settled
+from torchmedieval.training.recipe import Recipe, choose_recipe
+
+# What `tune` tries. Those with the same features are side by side, so that they can share them.
+RECIPES: dict[str, dict[str, Any]] = {
+    "defaults": {},
+    "short training": {"epochs": 3},
+    "long training": {"epochs": 16},
+}
+DENSE_ALPHAS = (0.01, 0.1, 1.0, 10.0, 100.0)  # what it tries without n-grams
+TUNING_FOLDS, ENOUGH_HELD_OUT = 5, 10_000
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str  # of its recipe
+    title: str  # what tells it from the others
+    changes: dict[str, Any]  # its recipe, as settings
+    config: Config
+    featuriser: Featuriser
+    recipe: Recipe
+
+    def spelt_out(self) -> Config:
+        optimizer = replace(self.config.optimizer, name=self.recipe.optimizer)  # type: ignore[arg-type]
+        return replace(self.config, penalty=self.recipe.penalty, optimizer=optimizer)
+
+
+def candidates(
+    config: Config,
+    featuriser: Featuriser,
+    examples: LabelledRows,
+    continues: bool,
+    has_module: bool,
+) -> list[Candidate]:
+    alphas: list[float | None] = [config.penalty.alpha and config.penalty.alphas[0]]  # type: ignore[list-item]
+    if config.penalty.kind != "none" and isinstance(config.penalty.alpha, tuple):
+        alphas = [*sorted(set(config.penalty.alpha))]
+    recipes = {"": {}} if not (config.tune and featuriser.ngrams) else RECIPES
+    if config.tune and not featuriser.ngrams and len(alphas) == 1:
+        if config.penalty.kind == "none":
+            raise InputError("tune: without n-grams it chooses the penalty's α, and there is none")
+        alphas = [*DENSE_ALPHAS]
+
+    found, settled = [], featuriser if continues else with_windows_settled(featuriser, examples)
+    for name, changes in recipes.items():
+        ours, features = config, settled
+        if "epochs" in changes:
+            if config.optimizer.epochs:  # what the user has set stays
+                continue
+            ours = replace(config, optimizer=replace(config.optimizer, **changes))
+        elif changes:
+            assert featuriser.ngrams
+            is_set = any(getattr(featuriser.ngrams, k) != getattr(NgramConfig, k) for k in changes)
+            if continues or is_set:
+                continue
+            features = with_windows_settled(featuriser.with_ngrams(**changes), examples)
+        prefix = "optimizer" if "epochs" in changes else "features.ngrams"
+        settings = {f"{prefix}.{key}": value for key, value in changes.items()}
+        for alpha in alphas:
+            ours = replace(ours, penalty=replace(config.penalty, alpha=alpha))
+            title = ", ".join(filter(None, [name, f"α = {alpha:g}" if len(alphas) > 1 else ""]))
+            recipe = choose_recipe(ours, features, has_module)
+            found.append(Candidate(name, title, settings, ours, features, recipe))
+    return found
+
+
+def with_folds_for_tuning(config: Config, examples: LabelledRows) -> Config:
+    """Recipes differ by little, and a small share of the rows cannot tell them apart."""
+    data = config.data
+    if not config.tune or data.folds or not isinstance(data.validation, float):
+        return config
+    if not 0 < data.validation * len(examples) < ENOUGH_HELD_OUT:
+        return config
+    return replace(config, data=replace(data, folds=TUNING_FOLDS))

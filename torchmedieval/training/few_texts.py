@@ -1,0 +1,97 @@
+"""Few long texts, as in authorship: too few to learn from, but each has many windows.
+
+If they are in one language, what only a few of them have is their subject and their names. So
+the model learns from the words and pairs that most have, as Burrows's Delta does.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from torchmedieval.config.settings import NgramConfig
+from torchmedieval.datasets.rows import LabelledRows, collect
+from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.features.matrix import NgramMatrix
+from torchmedieval.inference.passages import cut
+from torchmedieval.system.parallel import ordered_map
+
+FEW_TEXTS, LONG_TEXT_BYTES = 20, 10_000  # for each class; at the median
+WINDOW_WORDS = 100
+MANY_TEXTS = 20_000  # enough to fill batches with many texts each
+WHOLE_CLASS = 3  # a column that all of this many texts of a class have is not there by chance
+
+
+def has_few_long_texts(examples: LabelledRows) -> bool:
+    n_classes = len(examples.classes) if examples.kind == "class" else 2
+    few = 0 < len(examples) <= FEW_TEXTS * n_classes
+    return bool(few and np.median(examples.sizes) >= LONG_TEXT_BYTES)
+
+
+def with_windows_settled(featuriser: Featuriser, examples: LabelledRows) -> Featuriser:
+    """Decide `train_on_passages`, if the config leaves it open."""
+    ngrams = featuriser.ngrams
+    if ngrams is None or ngrams.train_on_passages is not None:
+        return featuriser
+    if not has_few_long_texts(examples):
+        return featuriser.with_ngrams(train_on_passages=False)
+    featuriser = featuriser.with_ngrams(train_on_passages=True)
+    if ngrams.passage_words == NgramConfig.passage_words:
+        featuriser = featuriser.with_ngrams(passage_words=WINDOW_WORDS)
+    words_only = featuriser.with_ngrams(characters=None)
+    is_open = ngrams.characters == NgramConfig.characters
+    return (
+        words_only if is_open and common_columns(examples, words_only) is not None else featuriser
+    )
+
+
+def common_columns(examples: LabelledRows, featuriser: Featuriser) -> np.ndarray | None:
+    """A mask of the hashed columns that half of the texts have, or all those of a class.
+
+    None if the former are not most of every text's words, as when their languages differ; or if
+    a class has no second text to tell its style from its subject by.
+    """
+
+    def read(table: pa.Table) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        x = featuriser.transform(table)[0]
+        assert isinstance(x, NgramMatrix)
+        own_columns = x.spelling.columns[x.spelling.offsets[1:-1]]
+        counts = np.bincount(x.words.columns, minlength=len(x.spelling))[1:]
+        return np.flatnonzero(x.present()), own_columns, counts
+
+    assert featuriser.ngrams
+    y = examples.y if examples.kind == "class" else np.zeros(len(examples), int)
+    if np.median(np.unique(y, return_counts=True)[1]) < 2:
+        return None
+    n_texts, in_class = np.zeros((2, 1 << featuriser.ngrams.bits), np.int32)
+    of_a_class, words = np.zeros(len(n_texts), bool), []
+    for label in np.unique(y):
+        own, in_class[:] = examples[y == label], 0
+        texts = own.batches([slice(row, row + 1) for row in range(len(own))])
+        for present, *counted in ordered_map(read, texts):
+            in_class[present] += 1
+            words.append(counted)
+        n_texts += in_class
+        of_a_class |= in_class >= max(len(own), WHOLE_CLASS)
+    common = 2 * n_texts > len(examples)
+    shares = [counts @ common[columns] / max(counts.sum(), 1) for columns, counts in words]
+    return common | of_a_class if np.quantile(shares, 0.1) >= 0.4 else None
+
+
+def as_passages(examples: LabelledRows) -> LabelledRows:
+    """Long texts cut into passages, so that a batch has windows from many of them."""
+    if examples.sizes.max() < LONG_TEXT_BYTES or len(examples) > MANY_TEXTS:
+        return examples
+    counts = []
+
+    def passages(table: pa.Table) -> pa.Table:
+        pieces, places = cut(table)
+        counts.append(np.diff(np.flatnonzero(np.append(places[:, 0], 0) == 0)))
+        return pieces
+
+    def each(values: np.ndarray) -> np.ndarray:
+        return values.repeat(np.concatenate(counts), axis=0)
+
+    rows = collect(map(passages, examples.batches()), lambda: (each(examples.y), examples.classes))
+    weights = None if examples.weights is None else each(examples.weights)
+    return replace(rows, kind=examples.kind, weights=weights)

@@ -1,0 +1,98 @@
+"""How one candidate did on the held-out rows, and which did best."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from torchmedieval.datasets.rows import LabelledRows
+from torchmedieval.inference.featurised import FeaturisedRows
+from torchmedieval.inference.trained import Scores, Temperature
+from torchmedieval.training.calibration import fit_temperature
+from torchmedieval.training.candidates import Candidate
+from torchmedieval.training.fitting import Fit
+from torchmedieval.training.stopping import Progress
+from torchmedieval.training.training_set import class_weights
+
+
+@dataclass
+class Trial:
+    """Its lists have an item for each fold."""
+
+    candidate: Candidate
+    scores: list[Scores] = field(default_factory=list)
+    lines: list[tuple[Scores, LabelledRows]] = field(default_factory=list)
+    progress: list[Progress] = field(default_factory=list)
+    weights: dict[str, Any] = field(default_factory=dict)  # a summary, of the last fold's
+    fit: Fit | None = None
+
+    def record(
+        self, result: Fit, held_out: FeaturisedRows, lines: FeaturisedRows | None, keep: bool
+    ) -> None:
+        trained = result.trained
+        if self.candidate.config.calibrate:  # a model that we continue from has a temperature
+            trained = replace(trained, temperature=None)
+        self.scores.append(held_out.scores(trained))
+        self.lines += [(lines.scores(trained), lines.examples)] if lines else []
+        self.progress.append(result.progress)
+        self.fit = result if keep else None
+        if trained.is_explainable:
+            nonzero = trained.linear.count_nonzero()
+            self.weights = {"nonzero_weights": nonzero, "coefficients": trained.coefficients()}
+
+    def for_best_epoch(self) -> Candidate:
+        config = self.candidate.config
+        if not any(progress.stopped == "patience" for progress in self.progress):
+            return self.candidate
+        patience = config.optimizer.patience or 0
+        best = [p.epoch - patience * (p.stopped == "patience") for p in self.progress]
+        optimizer = replace(config.optimizer, epochs=round(sum(best) / len(best)))
+        return replace(self.candidate, config=replace(config, optimizer=optimizer))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    trial: Trial
+    scores: Scores  # calibrated, if the model is going to be
+    temperature: Temperature | None
+    loss: float
+    error: float  # the share of rows that are wrong; of a number, the mean distance
+
+    def on_path(self) -> dict[str, Any]:
+        alpha = self.trial.candidate.config.penalty.alpha
+        return {"alpha": alpha, **self._figures(), **self.trial.weights}
+
+    def as_recipe(self, chosen: bool) -> dict[str, Any]:
+        ours = self.trial.candidate
+        return {"name": ours.title, "settings": ours.changes, **self._figures(), "chosen": chosen}
+
+    def _figures(self) -> dict[str, float]:
+        if self.scores.target.kind == "class":
+            return {"log_loss": self.loss, "accuracy": 1 - self.error}
+        return {"log_loss": self.loss, "error": self.error}
+
+
+def judge(trial: Trial, rows: LabelledRows) -> Outcome:
+    config, target = trial.candidate.config, trial.scores[0].target
+    scores, temperature = Scores.join(trial.scores, target), None
+
+    def weights_of(rows: LabelledRows) -> np.ndarray:
+        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
+        return weights * class_weights(rows, config, weights)
+
+    # Recipes differ in how sure they are, so `tune` compares their losses once calibrated.
+    if config.calibrate or config.tune:
+        all_scores, parts = zip((scores, rows), *trial.lines, strict=True)
+        y, weights = np.concatenate([p.y for p in parts]), np.concatenate([*map(weights_of, parts)])
+        temperature = fit_temperature(Scores.join(all_scores, target), y, weights)
+    calibrated, weights = scores.calibrated(temperature), weights_of(rows)
+    loss = np.average(target.losses(calibrated.logits, rows.y), weights=weights)
+    errors = target.errors(target.decide(scores.logits, scores.blank, 0.5), rows.y)
+    error = np.average(errors, weights=rows.weights)
+    scores = calibrated if config.calibrate else scores
+    return Outcome(trial, scores, temperature, float(loss), float(error))
+
+
+def best_outcome(outcomes: list[Outcome]) -> Outcome:
+    """The lowest loss; of equal ones, the first recipe and the strongest penalty."""
+    return min(outcomes, key=lambda o: (o.loss, -o.trial.candidate.config.penalty.alphas[0]))
