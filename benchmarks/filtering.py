@@ -5,6 +5,11 @@
 
 The corpus, with `text` and `label`, trains fastText and is the raw material of the input. What is
 made stays in DIR for the next run. Nothing is downloaded.
+
+To time a pass with two models on gzip shards, give each as fastText's file, the folder that
+`torchmedieval convert` made of it, and the label to keep:
+
+    --pair lang.bin lang/ spa --pair quality.bin quality/ hq
 """
 
 import argparse
@@ -98,17 +103,20 @@ def train_fasttext(corpus: Path, work: Path) -> None:
     model.save_model(str(work / "fasttext.bin"))
 
 
-def run_datatrove(work: Path, form: str, label: str) -> None:
+def run_datatrove(work: Path, form: str, filters: list[tuple[str, str]]) -> None:
     from datatrove.executor.local import LocalPipelineExecutor
     from datatrove.pipeline.filters import FastTextClassifierFilter
     from datatrove.pipeline.readers import JsonlReader, ParquetReader
     from datatrove.pipeline.writers import JsonlWriter, ParquetWriter
 
-    out, model = str(work / "out"), str(work / "fasttext.bin")
+    out = str(work / "out")
     compression = {"gz": "gzip", "zst": "zstd"}.get(form)
     pipeline = [
         (ParquetReader if form == "parquet" else JsonlReader)(str(work / form)),
-        FastTextClassifierFilter(model, keep_labels=(label, 0.5), newline_replacement=" "),
+        *(
+            FastTextClassifierFilter(model, (label, 0.5), newline_replacement=" ")
+            for model, label in filters
+        ),
         ParquetWriter(out) if form == "parquet" else JsonlWriter(out, compression=compression),
     ]
     LocalPipelineExecutor(pipeline, min(cores(), SHARDS), logging_dir=f"{out}/logs").run()
@@ -143,8 +151,15 @@ def main() -> None:
     parser.add_argument("--forms", nargs="+", choices=SUFFIXES, default=list(SUFFIXES))
     parser.add_argument("--peer-forms", nargs="*", choices=SUFFIXES, default=["plain"])
     parser.add_argument("--repeats", type=int, default=3, help="the best counts; 0 only prepares")
+    parser.add_argument("--pair", nargs=3, action="append", metavar=("BIN", "FOLDER", "LABEL"))
     parser.add_argument("--step", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
+    aim = ["--model", options.model, "--keep", options.label]
+    if pairs := options.pair:
+        options.forms = options.peer_forms = ["gz"]
+        where = " and ".join(f"m{n}.{label} >= 0.5" for n, (_, _, label) in enumerate(pairs))
+        aim = [f"--model=m{n}={folder}" for n, (_, folder, _) in enumerate(pairs)]
+        aim += ["--where", where, "--annotate"]
     work = options.work.absolute() / f"{options.mb}mb"
     work.mkdir(parents=True, exist_ok=True)
 
@@ -155,21 +170,28 @@ def main() -> None:
         case ["train", _]:
             return train_fasttext(options.corpus, work)
         case ["datatrove", form]:
-            return run_datatrove(work, form, options.label)
+            given = pairs or [(work / "fasttext.bin", None, options.label)]
+            filters = [(str(Path(file).absolute()), label) for file, _, label in given]
+            return run_datatrove(work, form, filters)
     step = [sys.executable, *sys.argv, "--step"]
     for form in ["plain", *options.forms]:
         if not (work / form).exists():
             subprocess.run([*step, "input", form], check=True)
-    if options.peer_forms and not (work / "fasttext.bin").exists():
+    if options.peer_forms and not pairs and not (work / "fasttext.bin").exists():
         subprocess.run([*step, "train", "fasttext"], check=True)
 
     megabytes = sum(path.stat().st_size for path in (work / "plain").iterdir()) / 1e6
     print(f"{megabytes:,.0f} MB of JSONL in {SHARDS} shards, on {cores()} cores")
+    plain_seconds = None
     for form in options.forms if options.repeats else ():
         ours = [sys.executable, "-m", "torchmedieval", "filter", str(work / form)]
-        ours += ["--model", options.model, "--keep", options.label, "--out", str(work / "out")]
+        ours += [*aim, "--out", str(work / "out")]
         seconds, memory = min(measure(ours, work) for _ in range(options.repeats))
         line = f"{form:8} {seconds:6.1f} s {megabytes / seconds:5.0f} MB/s, peak {memory:.0f} MB"
+        if form == "plain":
+            plain_seconds = seconds
+        elif plain_seconds:
+            line += f", {plain_seconds / seconds:.2f} of plain"
         if form in options.peer_forms:
             peer, _ = min(measure([*step, "datatrove", form], work) for _ in range(options.repeats))
             line += f"; datatrove {peer:.1f} s, {megabytes / peer:.0f} MB/s: {peer / seconds:.1f}x"

@@ -65,4 +65,4 @@ def contents(folder, hidden=True):
     """Every file below a folder, by name, but for a cluster's logs."""
     files = {str(path.relative_to(folder)): path for path in folder.rglob("*") if path.is_file()}
     skipped = ".torchmedieval/logs" if hidden else ".torchmedieval"
-    return {name: path.read_bytes() for name, path in files.items() if not name.startswith(skipped)}
+    return {name: path.read_bytes() for name, path in files.items() if skipped not in name}

@@ -27,10 +27,10 @@ def test_a_missing_extra_is_named(sift, corpus, tmp_path, monkeypatch):
 def test_the_local_executor_writes_the_same_bytes(sift, model, corpus, tmp_path):
     write(corpus / "bad.jsonl", [*records(5), b"oops\n"])
     (corpus / "cut.jsonl.gz").write_bytes((corpus / "b.jsonl.gz").read_bytes()[:500])
-    expected = sift(corpus, "--keep", "old", "--out", tmp_path / "expected")
+    expected = sift(corpus, "--top", "30%", "--annotate", "--out", tmp_path / "expected")
     sift(corpus, "--keep", "new", "--out", tmp_path / "o")
     command = [sys.executable, "-m", "torchmedieval", "filter", corpus, "--model", model]
-    command += ["--keep", "old", "--out", tmp_path / "o", "--executor", "local"]
+    command += ["--top", "30%", "--annotate", "--out", tmp_path / "o", "--executor", "local"]
     ran = subprocess.run([*command, "--tasks=3", "--workers=2"], capture_output=True, timeout=300)
     assert ran.returncode == 3, ran.stderr.decode()
     assert json.loads(ran.stdout) == expected.summary
@@ -76,3 +76,17 @@ def test_the_step_by_paragraph_or_only_annotating(model, settings, expected):
     kept = list(TorchmedievalFilter(model, **settings)(Document(text, "id") for text in texts))
     assert [doc.text for doc in kept] == expected
     assert all(doc.metadata.keys() == {"__label__old", "__label__new"} for doc in kept)
+
+
+@needs_datatrove
+def test_two_steps_keep_each_others_scores(model, model_of_three):
+    from datatrove.data import Document
+
+    from torchmedieval.filtering.step import TorchmedievalFilter
+
+    doc = Document("omne fizo homo", "id")
+    TorchmedievalFilter(model).filter(doc)
+    first = dict(doc.metadata)
+    TorchmedievalFilter(f"three={model_of_three}").filter(doc)
+    assert first.items() < doc.metadata.items()
+    assert len([key for key in doc.metadata if key.startswith("three.__label__")]) == 3

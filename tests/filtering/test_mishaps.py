@@ -92,7 +92,7 @@ def test_a_broken_shard_stops_no_other(sift, corpus, tmp_path, name, damage):
         assert (result.status, result.summary["read"]) == (3, 900)
         assert [cause.split(":")[0] for cause in result.summary["broken_shards"]] == [str(shard)]
         assert f"{shard}:" in result.stderr
-        assert contents(out, hidden=False) == {n: d for n, d in unbroken.items() if n != name}
+        assert contents(out, hidden=False) == unbroken
 
     shard.write_bytes(whole)
     assert sift(corpus, "--keep", "old", "--out", out).status == 0

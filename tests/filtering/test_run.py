@@ -1,5 +1,6 @@
 """Many shards: their layout, what is refused, and what a second run notices."""
 
+import json
 import os
 import shutil
 
@@ -7,8 +8,9 @@ import fsspec
 import pytest
 
 from tests.filtering.shards import contents, read, records, write
+from torchmedieval.filtering import layout
 from torchmedieval.filtering.job import make_job
-from torchmedieval.filtering.run import filter_shards, make_plan, started
+from torchmedieval.filtering.run import filter_shards, find_work, make_plan, started
 
 KEEP = "--keep", "old"
 
@@ -49,6 +51,11 @@ def test_layout(sift, tmp_path, monkeypatch, paths, names):
         ("in --out in/kept", "among the inputs"),
         ("in/**/*.jsonl --out in/kept", "among the inputs"),
         ("in --out o --rejected ./o/", "folders of their own"),
+        ("in --out o --rejected o/rejected", "neither inside the other"),
+        ("in --out r/kept --rejected r", "neither inside the other"),
+        ("in --out o --top 10", "not a percentage"),
+        ("in --out o --top 10% --text-column body", "no column 'body'"),
+        ("in --out o --where olde>0.5", "did you mean 'old'"),
         ("in --out theirs", "is not from filter"),
         ("in --out theirs/a.jsonl", "a folder is needed"),
         ("in --out o --text-column body", "no column 'body'; the columns are 'id', 'text'"),
@@ -130,8 +137,8 @@ def test_the_output_of_another_input_is_neither_lost_nor_passed_off(sift, corpus
 
 
 def test_a_newer_run_stops_an_older_one(sift, corpus, model, tmp_path):
-    job, trained = make_job(model, drop=["old"])
-    plan = make_plan(job, [str(corpus)], str(tmp_path / "o"))
+    job, trained = make_job([model], drop=["old"])
+    plan = make_plan(job, *find_work([str(corpus)], str(tmp_path / "o")))
     with started(plan):
         sift(corpus, *KEEP, "--out", tmp_path / "o")
         newer = contents(tmp_path / "o")
@@ -151,3 +158,40 @@ def test_urls_work_as_paths_do(sift, corpus, tmp_path):
     for name, data in contents(tmp_path / "local", hidden=False).items():
         assert store.cat_file(f"{url}/o/{name}") == data
     store.rm(url, recursive=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "left"), [("a.jsonl", None), ("a.jsonl", 0), ("a.jsonl", 999), ("b.jsonl.gz", 999)]
+)
+@pytest.mark.parametrize(("aim", "status"), [(KEEP, 3), (("--drop", "old"), 2)])
+def test_an_output_stays_while_its_input_is_gone_or_cut(
+    sift, corpus, tmp_path, name, left, aim, status
+):
+    sift(corpus, *KEEP, "--out", tmp_path / "o")
+    before, shard = contents(tmp_path / "o", hidden=False), corpus / name
+    if left is None:
+        shard.unlink()
+        shard.symlink_to("unmounted")
+    else:
+        shard.write_bytes(shard.read_bytes()[:left])
+    result = sift(corpus, *aim, "--out", tmp_path / "o")
+    assert (result.status, contents(tmp_path / "o", hidden=False)) == (status, before)
+    assert str(shard) in result.stderr
+
+
+def test_a_folder_with_the_first_releases_receipts_is_redone(sift, corpus, tmp_path):
+    sift(corpus, *KEEP, "--out", tmp_path / "o")
+    expected = contents(tmp_path / "o")
+    for path in (tmp_path / "o/.torchmedieval/receipts").iterdir():
+        new = json.loads(path.read_text())
+        old = {key: new[key] for key in ("name", "input", "size", "broken")}
+        path.write_text(json.dumps(old | {"recipe": "0" * 64, "tally": new["counts"]}))
+    assert sift(corpus, *KEEP, "--out", tmp_path / "o").status == 0
+    assert contents(tmp_path / "o") == expected
+
+
+def test_a_windows_path_is_split_at_its_own_separator(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "sep", "\\")
+        root = layout.root_of("crawl\\2024\\*.jsonl")
+    assert root == "crawl\\2024\\"

@@ -59,7 +59,7 @@ def test_lines_stay_as_they_were(sift, tmp_path):
     shard = write(tmp_path / "x.jsonl", [*kept[:2], *others, *kept[2:]])
     result = sift(shard, "--keep", "old", "--out", tmp_path / "o")
     assert (tmp_path / "o/x.jsonl").read_bytes() == b"".join(kept)
-    assert (result.status, result.summary["read"], result.summary["without_words"]) == (0, 8, 3)
+    assert (result.status, result.summary["read"], result.summary["without_words"]) == (0, 8, 2)
 
 
 @pytest.mark.parametrize("suffix", SUFFIXES)
@@ -149,3 +149,18 @@ def test_output_is_the_same_on_any_number_of_threads(sift, corpus, tmp_path, mon
     packed = tmp_path / "1/b.jsonl.gz"
     assert packed.read_bytes().count(gzip.compress(b"", mtime=0)[:8]) > 3
     assert unpacked(packed)
+
+
+def test_int96_times_are_unchanged_or_refused(sift, tmp_path):
+    def run(name, **times):
+        table = pa.table({"text": [OLD], **times})
+        pq.write_table(table, tmp_path / name, use_deprecated_int96_timestamps=True)
+        return sift(tmp_path / name, "--keep", "old", "--out", tmp_path / f"{name}.out")
+
+    medieval = [[datetime.datetime(1350, 1, 1, 3, 4, 5, 678901), datetime.datetime(9999, 12, 31)]]
+    exact = pa.array([1_500_000_000_123_456_789], pa.timestamp("ns"))
+    assert run("a", when=medieval).status == run("b", when=exact).status == 0
+    written = pq.read_table(tmp_path / "a.out/a", coerce_int96_timestamp_unit="us")
+    assert written["when"].to_pylist() == medieval
+    assert pq.read_table(tmp_path / "b.out/b")["when"].chunk(0) == exact
+    assert "cannot be written back" in run("c", old=medieval, new=exact).stderr

@@ -4,19 +4,26 @@ import argparse
 import json
 import shutil
 import sys
+from contextlib import suppress
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-from torchmedieval.cli.inputs import SOME_SET_ASIDE, add_model_argument
+from torchmedieval.cli.inputs import SOME_SET_ASIDE
 from torchmedieval.errors import InputError
 from torchmedieval.filtering import NEEDS_DATATROVE
 
+if TYPE_CHECKING:
+    from torchmedieval.filtering.run import Plan
+    from torchmedieval.filtering.selection import Models
+    from torchmedieval.filtering.summary import Report
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_argument(parser)
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATH", help="files, folders, globs or fsspec URLs")
     add("--out", required=True, metavar="DIR", help="gets one file for each shard")
-    aim = parser.add_mutually_exclusive_group(required=True).add_argument
+    add("--model", action="append", metavar="[NAME=]M", help="default: medieval; may be repeated")
+    aim = parser.add_mutually_exclusive_group().add_argument
     aim("--keep", action="append", metavar="LABEL", help="keep these records; may be repeated")
     aim("--drop", action="append", metavar="LABEL", help="keep all others; may be repeated")
     aim("--scores", action="store_true", help="write only each record's id and score")
@@ -26,8 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="P",
         help="a record has LABEL if its probability is at least P (default: if predict says so)",
     )
+    add("--where", metavar="CONDITION", help='such as "lang.spa > 0.65 and quality >= 2.5"')
+    add("--top", type=share, metavar="N%", help="keep this share of the whole input")
+    add("--annotate", action="store_true", help="add each model's scores to the records")
+    add("--top-labels", type=count, metavar="K", help="write only the K highest probabilities")
     add("--rejected", metavar="DIR", help="save the records that are dropped")
-    add("--text-column", default="text", metavar="NAME", help="default: text; nested: doc.body")
+    add("--text-column", metavar="NAME", help="default: the model's, or text; nested: doc.body")
     add("--id-column", default="id", metavar="NAME", help="for --scores; default: id")
 
     add = parser.add_argument_group("many machines, with datatrove").add_argument
@@ -50,14 +61,31 @@ def count(text: str) -> int:
     return int(text)
 
 
+def share(text: str) -> float:
+    with suppress(ValueError):
+        if text.endswith("%") and 0 < (percent := float(text[:-1])) <= 100:
+            return percent / 100
+    raise argparse.ArgumentTypeError(f"{text!r} is not a percentage, such as 10%")
+
+
 def sbatch_option(text: str) -> tuple[str, str]:
     name, _, value = text.lstrip("-").partition("=")
     return name, str(count(value)) if name == "cpus-per-task" else value
 
 
 def check(options: argparse.Namespace) -> None:
-    if options.scores and (options.threshold is not None or options.rejected):
-        raise InputError("--scores drops no record, so it takes no --threshold or --rejected")
+    labels = options.keep or options.drop
+    selects = labels or options.where is not None or options.top
+    if options.scores and (selects or options.annotate):
+        raise InputError("--scores writes no records, so it takes no --where, --top or --annotate")
+    if not (selects or options.scores or options.annotate):
+        raise InputError("give one of --keep, --drop, --where, --top, --annotate or --scores")
+    if options.rejected and not selects:
+        raise InputError("this command drops no record, so it takes no --rejected")
+    if options.threshold is not None and (options.top or not labels):
+        raise InputError("--threshold needs --keep or --drop, and --top finds its own")
+    if options.top_labels and not (options.scores or options.annotate):
+        raise InputError("--top-labels needs --scores or --annotate")
     if (options.tasks or options.workers) and not options.executor:
         raise InputError("--tasks and --workers need --executor")
     if options.sbatch and options.executor != "slurm":
@@ -72,15 +100,41 @@ def run(options: argparse.Namespace) -> int:
     check(options)
 
     from torchmedieval.filtering.job import make_job
-    from torchmedieval.filtering.run import filter_shards, make_plan, started
+    from torchmedieval.filtering.run import find_work, make_plan, ranking_plan, with_cut
+
+    output: Any = "scores" if options.scores else "annotated" if options.annotate else "records"
+    job, models = make_job(
+        options.model or ["medieval"],
+        options.keep or (),
+        options.drop or (),
+        options.threshold,
+        options.where,
+        options.top,
+        output,
+        options.top_labels,
+        options.text_column,
+        options.id_column,
+    )
+    shards, folders = find_work(options.paths, options.out, options.rejected)
+    unranked = []
+    if options.top:
+        ranking = ranking_plan(job, shards, folders)
+        unranked = carry_out(ranking, models, options).broken
+        job = with_cut(job, ranking)
+    report = carry_out(make_plan(job, shards, folders), models, options)
+
+    print(report.as_text(), file=sys.stderr)
+    if not sys.stdout.isatty():
+        print(json.dumps(report.as_json()))
+    return SOME_SET_ASIDE if report.counts.bad or report.broken or unranked else 0
+
+
+def carry_out(plan: "Plan", models: "Models", options: argparse.Namespace) -> "Report":
+    from torchmedieval.filtering.run import filter_shards, started
     from torchmedieval.filtering.summary import Report
     from torchmedieval.system.parallel import thread_count
 
-    labels = options.keep or (), options.drop or ()
-    columns = options.text_column, options.id_column
-    job, trained = make_job(options.model, *labels, options.threshold, *columns)
-    plan = make_plan(job, options.paths, options.out, options.rejected)
-    report = Report(plan, trained)
+    report = Report(plan, models)
     with started(plan):
         with report.progress():
             if options.executor and plan.to_do:
@@ -93,10 +147,6 @@ def run(options: argparse.Namespace) -> int:
                         sbatch = dict(options.sbatch)
                         cluster.run_slurm(plan, options.tasks, options.workers, sbatch)
             else:
-                filter_shards(plan, trained, thread_count(), report.advance, report.finished)
+                filter_shards(plan, models, thread_count(), report.advance, report.finished)
         plan.folders[0].store("summary.json", report.as_json())
-
-    print(report.as_text(), file=sys.stderr)
-    if not sys.stdout.isatty():
-        print(json.dumps(report.as_json()))
-    return SOME_SET_ASIDE if report.tally.bad or report.broken else 0
+    return report

@@ -17,10 +17,10 @@ from datatrove.pipeline.base import PipelineStep
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.folder import STATE, Receipt
 from torchmedieval.filtering.places import address, one_line
-from torchmedieval.filtering.run import Plan, filter_shards
+from torchmedieval.filtering.run import Plan, filter_shards, is_current
 from torchmedieval.system.parallel import thread_count
 
-SECONDS_BETWEEN_LOOKS = 5
+POLL_SECONDS = 5
 
 
 class FilterShards(PipelineStep):
@@ -36,7 +36,7 @@ class FilterShards(PipelineStep):
     def run(self, data: Any, rank: int = 0, world_size: int = 1) -> None:
         def count(receipt: Receipt) -> None:
             for fate in ("kept", "dropped", "bad"):
-                self.stat_update(fate, value=getattr(receipt.tally, fate), unit="shard")
+                self.stat_update(fate, value=getattr(receipt.counts, fate), unit="shard")
 
         # Slurm may run a task again, as when its node was taken away.
         own = replace(self.plan, to_do=self.plan.to_do[rank::world_size])
@@ -96,10 +96,18 @@ def logs_of(plan: Plan) -> str:
 
 def collect(plan: Plan) -> dict[str, Receipt]:
     """The receipts of those shards that have been done, or found broken."""
-    folder = plan.folders[0]
-    receipts = folder.receipts(shard.name for shard in plan.to_do)
-    published = folder.sizes(receipts) if receipts else {}
-    return {name: r for name, r in receipts.items() if r.broken or name in published}
+    shards = plan.to_do
+    for folder in reversed(plan.folders):
+        receipts = folder.receipts(shard.name for shard in shards)
+        sizes = folder.sizes(receipts) if receipts else {}
+        shards = [
+            shard
+            for shard in shards
+            if shard.name in sizes
+            and is_current(receipts[shard.name], sizes[shard.name], plan.job, shard, folder)
+        ]
+    broken = plan.folders[0].receipts((shard.name for shard in plan.to_do), broken=True)
+    return {shard.name: receipts[shard.name] for shard in shards} | broken
 
 
 @contextmanager
@@ -107,19 +115,19 @@ def following(plan: Plan, finished: Callable[[Receipt], None]) -> Iterator[None]
     """While an executor works, pass on each receipt that it leaves."""
     stop = threading.Event()
 
-    def look() -> None:
+    def poll() -> None:
         nonlocal plan
         receipts = collect(plan)
         plan = replace(plan, to_do=[shard for shard in plan.to_do if shard.name not in receipts])
         for receipt in receipts.values():
             finished(receipt)
 
-    def keep_looking() -> None:
-        while not stop.wait(SECONDS_BETWEEN_LOOKS):
+    def keep_polling() -> None:
+        while not stop.wait(POLL_SECONDS):
             with suppress(OSError):
-                look()
+                poll()
 
-    watcher, failure = threading.Thread(target=keep_looking), ""
+    watcher, failure = threading.Thread(target=keep_polling), ""
     watcher.start()
     try:
         yield
@@ -131,7 +139,7 @@ def following(plan: Plan, finished: Callable[[Receipt], None]) -> Iterator[None]
         stop.set()
         watcher.join()
     plan.folders[0].check_claim()
-    look()
+    poll()
     if plan.to_do:
         raise InputError(
             f"shards left unfinished: {len(plan.to_do):,}{failure}; "

@@ -1,6 +1,6 @@
 """An output folder. Every file in it is whole, and has a receipt that says what made it.
 
-A file is written out of sight. Then its receipt is stored, and only then is it moved into place.
+A file is written as a hidden draft. Then its receipt is stored, and then it is moved into place.
 Removal goes the other way. So whenever a run dies, a file that is there matches its receipt.
 """
 
@@ -12,14 +12,14 @@ import posixpath
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Annotated, Any
 
 from fsspec.implementations.local import LocalFileSystem
-from pydantic import TypeAdapter
+from pydantic import AliasChoices, Field, TypeAdapter
 
 from torchmedieval.errors import InputError
+from torchmedieval.filtering.counts import Counts
 from torchmedieval.filtering.places import failures_at, locate
-from torchmedieval.filtering.tally import Tally
 
 STATE = ".torchmedieval"  # hidden, so that a reader of the folder finds only shards
 
@@ -28,10 +28,12 @@ STATE = ".torchmedieval"  # hidden, so that a reader of the folder finds only sh
 class Receipt:
     name: str
     input: str
-    recipe: str  # a hash of the job's settings and the input's version
+    recipe: str  # a hash of the job's settings
     size: int
-    tally: Tally
-    broken: str = ""  # why the shard has no output
+    counts: Annotated[Counts, Field(validation_alias=AliasChoices("counts", "tally"))]
+    broken: str = ""  # why the shard has no new output
+    input_size: int = 0
+    input_version: str = ""
 
 
 RECEIPT = TypeAdapter(Receipt)
@@ -48,12 +50,7 @@ class Folder:
     def claim(self) -> None:
         """Clear away the drafts of earlier runs, which stops any that is still going."""
         with failures_at(self.place):
-            with suppress(FileNotFoundError):
-                for path in self.filesystem.find(posixpath.dirname(self.drafts)):
-                    self._remove_file(path)
-                for path in self.filesystem.ls(posixpath.dirname(self.drafts), detail=False):
-                    with suppress(OSError):
-                        self.filesystem.rmdir(path)
+            self._clear(posixpath.dirname(self.drafts))
             self.filesystem.makedirs(self.drafts, exist_ok=True)
             self.filesystem.pipe_file(f"{self.drafts}/running", b"")
         self.remove("summary.json", hidden=True)
@@ -65,8 +62,20 @@ class Folder:
 
     def release(self) -> None:
         with suppress(OSError), failures_at(self.place):
-            self._remove_file(f"{self.drafts}/running")
-            self.filesystem.rmdir(self.drafts)
+            self._clear(self.drafts)
+
+    def _clear(self, folder: str) -> None:
+        """Not fsspec's recursive `rm`, which takes a name with brackets for a glob."""
+        with suppress(FileNotFoundError):
+            for path in self.filesystem.find(folder):
+                self._remove_file(path)
+            for path in [*self.filesystem.ls(folder, detail=False), folder]:
+                with suppress(OSError):
+                    self.filesystem.rmdir(path)
+
+    def read(self, name: str) -> bytes:
+        with failures_at(self.place):
+            return self.filesystem.cat_file(f"{self.root}/{name}")
 
     def sizes(self, names: Iterable[str]) -> dict[str, int]:
         """Of those outputs that are there."""
@@ -80,12 +89,15 @@ class Folder:
             listed = self.filesystem.find(self.root, detail=True)  # a thousand to a request
         return {name: listed[path]["size"] for name, path in paths.items() if path in listed}
 
-    def receipts(self, names: Iterable[str] | None = None) -> dict[str, Receipt]:
-        """Those that there are, of all outputs or of the ones named."""
+    def receipts(
+        self, names: Iterable[str] | None = None, broken: bool = False
+    ) -> dict[str, Receipt]:
+        """Of all outputs or of the ones named; or of the shards that this run found `broken`."""
+        prefix = f"{self.drafts}/broken-" if broken else f"{self._receipts}/"
         with failures_at(self.place):
-            paths = set(self.filesystem.find(self._receipts))
+            paths = set(self.filesystem.find(posixpath.dirname(prefix)))
             if names is not None:
-                paths &= {f"{self._receipts}/{flat(name)}" for name in names}
+                paths &= {prefix + flat(name) for name in names}
             if self.filesystem.async_impl and paths:
                 contents = self.filesystem.cat(list(paths)).values()  # many requests at once
             else:
@@ -96,8 +108,14 @@ class Folder:
                     receipts.append(RECEIPT.validate_python(json.loads(content)))
         return {receipt.name: receipt for receipt in receipts}
 
-    def store_receipt(self, receipt: Receipt) -> None:
-        self.store(f"receipts/{flat(receipt.name)}", asdict(receipt))
+    def draft_receipt(self, receipt: Receipt) -> "Draft":
+        draft = Draft(self, f"{STATE}/receipts/{flat(receipt.name)}")
+        draft.write(json.dumps(asdict(receipt)).encode() + b"\n")
+        return draft
+
+    def store_broken(self, receipt: Receipt) -> None:
+        """Among the drafts, as the shard's earlier output may still need its own receipt."""
+        self.store(f"drafts/{self.run}/broken-{flat(receipt.name)}", asdict(receipt))
 
     def store(self, name: str, value: Any) -> None:
         """Write a small JSON file among the hidden ones."""
@@ -159,7 +177,7 @@ class Draft(io.RawIOBase):
     def close(self) -> None:
         if file := self._file:
             self._file = None
-            with suppress(Exception):  # whatever brought us here is the error to report
+            with suppress(Exception):  # the original error is the one to report
                 file.discard() if not (self.folder.is_local or file.closed) else file.close()
             with suppress(Exception):
                 self.folder.filesystem.rm_file(self._path)

@@ -1,57 +1,141 @@
 """What to do with each shard. A job is small, so that it can be sent to other machines."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from torchmedieval.datasets.loading import columns_for
 from torchmedieval.errors import InputError
-from torchmedieval.filtering.rule import Rule, make_rule
+from torchmedieval.filtering.selection import Models, Selection, Term, make_selection
 from torchmedieval.formats import Columns
-from torchmedieval.inference.storage import find_model, load_model
+from torchmedieval.inference.storage import FILE_NAME, find_model, load_model
 from torchmedieval.inference.trained import TrainedModel
+
+NAMED_MODEL = re.compile(r"(\w[\w-]*)=(.+)")
+SCORES_PER_PIECE = 1 << 18
+
+
+class FieldExists(InputError):
+    """Holds a place, and the field that --annotate would overwrite there."""
+
+    def __str__(self) -> str:
+        advice = "give the model another name, as in --model NAME=MODEL"
+        return "{}: already has a field {!r}; {}".format(*self.args, advice)
+
+    @classmethod
+    def check(cls, new: Sequence[str], present: Collection[str], place: str) -> None:
+        if taken := [name for name in new if name in present]:
+            raise cls(place, taken[0])
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    name: str
+    source: str  # an absolute path, or a URL
+    digest: str
+
+    def load(self) -> TrainedModel:
+        path = find_model(self.source)
+        trained = load_model(path)
+        if digest(path) != self.digest:
+            raise InputError(f"{self.source}: the model has changed since this run began")
+        return trained
 
 
 @dataclass(frozen=True)
 class Job:
-    model: str  # the file's absolute path
-    model_digest: str
+    models: tuple[ModelFile, ...]
     columns: Columns
-    rule: Rule | None  # None: write each record's id and score
+    selection: Selection
+    output: Literal["records", "annotated", "scores", "ranks"]  # ranks: the first pass of --top
+    top_labels: int | None
+    piece_rows: int  # with many classes, fewer records are scored at once
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> list[Any]:
         """All that decides an output, besides its input."""
-        if self.rule is None:
-            return {"model": self.model_digest, "text": self.columns.text, "id": self.columns.id}
-        return {"model": self.model_digest, "text": self.columns.text, **asdict(self.rule)}
+        names = [model.name for model in self.models] if self.has_named_fields else []
+        columns = self.columns.text, self.columns.preferred_text, self.columns.id
+        digests = [model.digest for model in self.models]
+        return [digests, names, columns, self.selection.settings, self.output, self.top_labels]
 
-    def load(self) -> TrainedModel:
-        trained = load_model(Path(self.model))
-        if digest(Path(self.model)) != self.model_digest:
-            raise InputError(f"{self.model}: the model has changed since this run began")
-        return trained
+    @property
+    def has_named_fields(self) -> bool:
+        return self.output == "annotated" or (self.output == "scores" and len(self.models) > 1)
+
+    @property
+    def new_fields(self) -> list[str]:
+        """Those that are added to each record."""
+        return [model.name for model in self.models] if self.output == "annotated" else []
+
+    def load(self) -> Models:
+        return {model.name: model.load() for model in self.models}
+
+    def histogram_terms(self, models: Models) -> list[Term]:
+        """The histogram is of the highest probability among these labels, all of one model."""
+        named = [*(term for term, _ in self.selection.labels), *self.selection.where_terms.values()]
+        first = next(iter(models.values()))
+        if not named and first.target.kind != "number":
+            every = [Term(0, label) for label in range(len(first.classes))]
+            return every[-1:] if first.n_logits == 1 else every
+        labels = [term for term in dict.fromkeys(named) if term.label is not None]
+        return [term for term in labels if term.model == labels[0].model]
 
 
 def make_job(
-    model: str | Path,
+    models: Sequence[str | Path],
     keep: Sequence[str] = (),
     drop: Sequence[str] = (),
     threshold: float | None = None,
-    text_column: str = "text",
+    where: str | None = None,
+    top: float | None = None,
+    output: Literal["records", "annotated", "scores"] = "records",
+    top_labels: int | None = None,
+    text_column: str | None = None,
     id_column: str = "id",
-) -> tuple[Job, TrainedModel]:
-    """With no label to keep or drop, the job writes scores."""
-    path = find_model(model).absolute()
-    model_digest, trained = digest(path), load_model(path)
+) -> tuple[Job, Models]:
+    files = tuple(map(model_file, models))
+    loaded = {file.name: file.load() for file in files}
+    if len(loaded) < len(files) or (output == "scores" and len(files) > 1 and "id" in loaded):
+        raise InputError("--model: each model needs a name of its own, as in --model lang=FOLDER")
     labels = [(name, threshold) for name in keep or drop]
-    rule = (
-        make_rule(trained, labels, bool(keep), "--keep" if keep else "--drop") if labels else None
+    setting = "--drop" if drop else "--keep"
+    selection = make_selection(loaded, labels, bool(drop), setting, where, top)
+    columns = columns_of(loaded, text_column, id_column if output == "scores" else "")
+    piece_rows = 1 + SCORES_PER_PIECE // sum(trained.n_logits for trained in loaded.values())
+    return Job(files, columns, selection, output, top_labels, piece_rows), loaded
+
+
+def model_file(given: str | Path) -> ModelFile:
+    """From `NAME=MODEL`, or from `MODEL`, which is then named after its file or folder."""
+    name = None
+    if (named := NAMED_MODEL.fullmatch(str(given))) and not Path(given).exists():
+        name, given = named.groups()
+    path, is_url = find_model(given).absolute(), "://" in str(given)
+    spelt = Path(given) if is_url else path
+    name = name or (spelt.parent.name if spelt.name == FILE_NAME else spelt.stem) or "model"
+    return ModelFile(name, str(given if is_url else path), digest(path))
+
+
+def columns_of(models: Models, text_column: str | None, id_column: str) -> Columns:
+    """All that any of the models reads."""
+    trained_on = {m.text_column for m in models.values() if not m.text_column.isdecimal()}
+    if len(trained_on) > 1 and not text_column:
+        names = " and ".join(map(repr, sorted(trained_on)))
+        raise InputError(f"the models were trained on the columns {names}; give --text-column")
+    preferred = "" if text_column else min(trained_on - {"text"}, default="")
+    base = Columns(text_column or "text", id=id_column, preferred_text=preferred)
+    each = [columns_for(trained.featuriser, base) for trained in models.values()]
+    counts_suffice = all(own.numbers or not own.text_needed for own in each)
+    return replace(
+        base,
+        numbers=tuple(dict.fromkeys(n for own in each for n in own.numbers if counts_suffice)),
+        always_numbers=tuple(dict.fromkeys(n for own in each for n in own.always_numbers)),
+        text_needed=any(own.text_needed for own in each),
     )
-    columns = columns_for(trained.featuriser, Columns(text_column, id="" if rule else id_column))
-    return Job(str(path), model_digest, columns, rule), trained
 
 
 def digest(path: Path) -> str:

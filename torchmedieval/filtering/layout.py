@@ -3,19 +3,22 @@
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import permutations
 from pathlib import Path, PurePosixPath
 
 from fsspec.utils import glob_translate
 
 from torchmedieval.errors import InputError
+from torchmedieval.filtering.folder import Receipt
 from torchmedieval.filtering.places import address, failures_at, locate
 from torchmedieval.formats.files import GLOB, find_files
 
-# What stores tell about a file that changes with its content, the surest first.
+# The keys of a store's file info that change with the content, the most reliable first.
 VERSION_KEYS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified", "created")
 REQUESTS_AT_ONCE = 16
 
@@ -27,6 +30,12 @@ class Shard:
     address: str
     size: int
     version: str
+    seed: int  # breaks ties between the records of different shards
+    has_output: bool = False  # from an earlier run with the same settings
+    has_shrunk: bool = False  # since an earlier run
+
+    def is_as_in(self, receipt: Receipt) -> bool:
+        return (self.size, self.version) == (receipt.input_size, receipt.input_version)
 
 
 def find_shards(paths: Sequence[str]) -> list[Shard]:
@@ -52,15 +61,17 @@ def root_of(path: str) -> str:
         if filesystem.isdir(inner):
             return path
         fixed = path if filesystem.exists(inner) else GLOB.split(path)[0]
-    return fixed[: fixed.rfind("/") + 1] or "."
+    return fixed[: max(fixed.rfind("/"), fixed.rfind(os.sep)) + 1] or "."
 
 
 def parts(place: str) -> tuple[str, ...]:
-    return tuple(filter(None, address(place, follow_links=False).replace("://", "/").split("/")))
+    """A protocol or a Windows drive is a part too, without its colon."""
+    whole = re.sub("^([^/]+):/", r"\1/", address(place, follow_links=False))
+    return tuple(filter(None, whole.split("/")))
 
 
 def describe(path: str, name: str) -> Shard:
-    if ".." in name.split("/"):  # a store's keys may hold anything
+    if ".." in name.replace(os.sep, "/").split("/"):  # a store's keys may hold anything
         raise InputError(f"{path}: its output would lie outside the output folder")
     size, version = 0, None
     try:
@@ -78,14 +89,14 @@ def describe(path: str, name: str) -> Shard:
     # A link that leads elsewhere now, as in a download cache, is the same shard with new content.
     whole = address(path, follow_links=False)
     folder, _, file = whole.rpartition("/")
-    whole = whole if "://" in path else f"{address(folder or '/')}/{file}"
-    # What cannot be told from its earlier self is filtered anew.
-    return Shard(path, name, whole, size, version or uuid.uuid4().hex)
+    whole = whole if "://" in path else f"{address(folder + '/').rstrip('/')}/{file}"
+    version = version or uuid.uuid4().hex  # without one, it counts as changed in every run
+    return Shard(path, name, whole, size, version, zlib.crc32(os.fsencode(name)))
 
 
 def refuse_overlap(paths: Sequence[str], shards: Sequence[Shard], folders: Sequence[str]) -> None:
     """No output may replace an input or another output, or be read when the command resumes."""
-    inputs, outputs = {address(shard.path) for shard in shards}, set[str]()
+    inputs = {address(shard.path) for shard in shards}
     exact, globs = {address(path) for path in paths}, []
     for path in set(filter(GLOB.search, paths)) - {shard.path for shard in shards}:
         with suppress(ValueError):  # not a pattern after all
@@ -98,6 +109,9 @@ def refuse_overlap(paths: Sequence[str], shards: Sequence[Shard], folders: Seque
             above = [output.rsplit("/", up)[0] for up in range(len(PurePosixPath(output).parts))]
             if any(p in exact or any(glob.match(p) for glob in globs) for p in above):
                 raise InputError(f"{folder}: lies among the inputs; choose a folder outside them")
-            if output in outputs:
-                raise InputError(f"{folder}: kept and rejected records need folders of their own")
-            outputs.add(output)
+    for inner, outer in permutations(folders, 2):
+        if PurePosixPath(address(inner)).is_relative_to(address(outer)):
+            raise InputError(
+                f"{inner}: kept and rejected records need folders of their own, "
+                "neither inside the other"
+            )

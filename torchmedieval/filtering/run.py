@@ -1,99 +1,154 @@
-"""Many shards: find out which are still to do, have them done, and sum up."""
+"""Many shards: find out which are still to do, and have them done."""
 
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from torchmedieval.errors import InputError
-from torchmedieval.filtering.containers import NotAShard, open_shard
-from torchmedieval.filtering.folder import Folder, Receipt
-from torchmedieval.filtering.job import Job
+from torchmedieval.filtering.containers import open_shard
+from torchmedieval.filtering.folder import STATE, Folder, Receipt
+from torchmedieval.filtering.job import FieldExists, Job
+from torchmedieval.filtering.jsonl_shard import NotAShard
 from torchmedieval.filtering.layout import Shard, find_shards, refuse_overlap
 from torchmedieval.filtering.pool import Pool
-from torchmedieval.filtering.shard import Advance, Sieve, recipe
+from torchmedieval.filtering.ranking import QuantileSketch
+from torchmedieval.filtering.selection import Models
+from torchmedieval.filtering.shard import Advance, ShardFilter, recipe
 from torchmedieval.formats import MissingColumn
-from torchmedieval.inference.trained import TrainedModel
 
 
 @dataclass(frozen=True)
 class Plan:
     job: Job
     folders: list[Folder]
-    done: list[Receipt]  # by an earlier run
     to_do: list[Shard]  # the largest first, so that none is left to run alone at the end
-    stale: list[tuple[Folder, str]]  # what earlier runs left that is of no use to this one
-    n_outdated: int  # the outputs among that which other settings or inputs made
+    done: list[Receipt] = field(default_factory=list)  # by an earlier run
+    stale: list[tuple[Folder, str]] = field(default_factory=list)  # to remove before the start
+    n_outdated: int = 0  # outputs that other settings or inputs made
 
 
-def make_plan(job: Job, paths: Sequence[str], out: str, rejected: str | None = None) -> Plan:
-    """Refuse whatever would lose data. Nothing is changed yet."""
+def find_work(
+    paths: Sequence[str], out: str, rejected: str | None = None
+) -> tuple[list[Shard], list[Folder]]:
     if not out or rejected == "":
         raise InputError("the name of an output folder is empty")
     run = uuid.uuid4().hex[:12]
     folders = [Folder(out, "kept", run), *([Folder(rejected, "rejected", run)] if rejected else [])]
     shards = find_shards(paths)
     refuse_overlap(paths, shards, [folder.place for folder in folders])
+    return shards, folders
 
-    surveys = [survey(folder, job, shards) for folder in folders]
-    done = set.intersection(*(current for _, current, _ in surveys))
-    to_do = sorted((shard for shard in shards if shard.name not in done), key=lambda s: -s.size)
+
+def make_plan(job: Job, shards: Sequence[Shard], folders: list[Folder]) -> Plan:
+    """Refuse whatever would lose data. Nothing is changed yet.
+
+    Outputs of other settings all go before the start, so that old and new are never mixed.
+    The output of an input that has changed stays until its replacement is written.
+    """
+    surveys = [survey(folder, shards) for folder in folders]
+    by_name, stale = {shard.name: shard for shard in shards}, list[tuple[Folder, str]]()
+    done, outdated, to_check = set(by_name), set[str](), set[str]()
+    for folder, (receipts, sizes) in zip(folders, surveys, strict=True):
+        done &= sizes.keys()
+        for name, receipt in receipts.items():
+            if name not in sizes or name not in by_name:
+                stale.append((folder, name))
+                continue
+            shard = by_name[name]
+            if not is_current(receipt, sizes[name], job, shard, folder):
+                outdated.add(name)
+            if receipt.recipe != recipe(job, shard, folder):
+                stale.append((folder, name))
+                if not shard.is_as_in(receipt):
+                    to_check.add(name)
+            else:
+                shard = replace(shard, has_output=True)
+            by_name[name] = replace(shard, has_shrunk=shard.size < receipt.input_size)
+    done -= outdated
+    to_do = sorted((by_name[name] for name in by_name if name not in done), key=lambda s: -s.size)
     if not done:
         refuse_if_unreadable(job, to_do)
-    stale = [
-        (folder, name)
-        for folder, (receipts, _, _) in zip(folders, surveys, strict=True)
-        for name in receipts.keys() - done
-    ]
-    receipts, _, outdated = surveys[0]
-    return Plan(job, folders, [receipts[name] for name in sorted(done)], to_do, stale, outdated)
+    for name in sorted(to_check):
+        refuse_if_irreplaceable(job, by_name[name], folders[0])
+    receipts = surveys[0][0]
+    return Plan(job, folders, to_do, [receipts[n] for n in sorted(done)], stale, len(outdated))
 
 
-def survey(
-    folder: Folder, job: Job, shards: Sequence[Shard]
-) -> tuple[dict[str, Receipt], set[str], int]:
-    """A folder's receipts, the names of its outputs that are current, and how many are not."""
+def is_current(receipt: Receipt, size: int | None, job: Job, shard: Shard, folder: Folder) -> bool:
+    as_written = (receipt.recipe, receipt.size) == (recipe(job, shard, folder), size)
+    return as_written and shard.is_as_in(receipt)
+
+
+def survey(folder: Folder, shards: Sequence[Shard]) -> tuple[dict[str, Receipt], dict[str, int]]:
+    """A folder's receipts, and the sizes of its outputs. Refuses files that are not this run's."""
     by_name, receipts = {shard.name: shard for shard in shards}, folder.receipts()
     sizes = folder.sizes(by_name.keys() | receipts.keys())
-    current, outdated = set(), 0
     for name in sorted(sizes):
         shard, receipt = by_name.get(name), receipts.get(name)
         advice = "remove it, or choose another folder"
         if receipt is None or receipt.broken:
             raise InputError(f"{folder.place}/{name}: exists, and is not from filter; {advice}")
-        if shard is None or shard.address != receipt.input:
+        if (shard is None or shard.address != receipt.input) and folder.role != "ranks":
             # To leave it would pass it off as new, and its input may be gone for good.
             raise InputError(
                 f"{folder.place}/{name}: was made from {receipt.input}, "
                 f"which this run would not write there; {advice}"
             )
-        if (receipt.recipe, receipt.size) == (recipe(job, shard, folder), sizes[name]):
-            current.add(name)
-        else:
-            outdated += 1
-    return receipts, current, outdated
+    return receipts, sizes
 
 
 def refuse_if_unreadable(job: Job, shards: Sequence[Shard]) -> None:
-    """A misspelt column should cost neither a night on the cluster nor an earlier run's output."""
+    """Refuse a mistake that would break every shard, such as a misspelt column."""
     mistakes, damaged = [], False
     for shard in shards:
         try:
-            with open_shard(shard.path, job.columns) as source:
+            with open_shard(shard, job) as source:
                 if not source.is_empty:
                     return
-        except (MissingColumn, NotAShard) as error:
+        except (MissingColumn, FieldExists, NotAShard) as error:
             mistakes.append(error)
         except InputError:
             damaged = True
-    missing = [error for error in mistakes if isinstance(error, MissingColumn)]
-    if missing or (mistakes and not damaged):
-        raise (missing or mistakes)[0]
+    of_columns = [error for error in mistakes if not isinstance(error, NotAShard)]
+    if of_columns or (mistakes and not damaged):
+        raise (of_columns or mistakes)[0]
+
+
+def refuse_if_irreplaceable(job: Job, shard: Shard, folder: Folder) -> None:
+    """Read a changed input to its end before the output that it once gave is removed."""
+    try:
+        with open_shard(shard, job) as source:
+            for _ in source.pieces:
+                pass
+    except InputError as error:
+        raise InputError(
+            f"{error}. {folder.place}/{shard.name} has other settings and cannot be made again: "
+            "restore the input, remove that output, or choose another folder"
+        ) from error
+
+
+def ranking_plan(job: Job, shards: Sequence[Shard], folders: list[Folder]) -> Plan:
+    """The first pass of --top. It leaves a sketch of each shard's scores in a hidden folder."""
+    for folder in folders:
+        survey(folder, shards)
+    refuse_if_unreadable(job, shards)
+    hidden = Folder(f"{folders[0].place}/{STATE}/ranks", "ranks", folders[0].run)
+    renamed = [replace(shard, name=f"{shard.name}.ranks") for shard in shards]
+    return make_plan(replace(job, output="ranks", top_labels=None), renamed, [hidden])
+
+
+def with_cut(job: Job, ranking: Plan) -> Job:
+    """The job for the second pass, once the first has ended."""
+    folder, sketch = ranking.folders[0], QuantileSketch()
+    for name in sorted(folder.sizes(folder.receipts())):
+        sketch.merge(folder.read(name))
+    assert job.selection.top is not None
+    return replace(job, selection=replace(job.selection, cut=sketch.cut(job.selection.top)))
 
 
 @contextmanager
 def started(plan: Plan) -> Iterator[None]:
-    """Stale outputs all go first, so that no run, however it ends, leaves old and new mixed."""
     try:
         for folder in plan.folders:
             folder.claim()
@@ -106,15 +161,11 @@ def started(plan: Plan) -> Iterator[None]:
 
 
 def filter_shards(
-    plan: Plan,
-    trained: TrainedModel,
-    threads: int,
-    advance: Advance,
-    finished: Callable[[Receipt], None],
+    plan: Plan, models: Models, threads: int, advance: Advance, finished: Callable[[Receipt], None]
 ) -> None:
     """In this process."""
     pool = Pool(threads)
-    sieve = Sieve(plan.job, trained, plan.folders, pool, advance)
-    with closing(pool.map_shards(sieve.filter, plan.to_do)) as receipts:
+    shard_filter = ShardFilter(plan.job, models, plan.folders, pool, advance)
+    with closing(pool.map_shards(shard_filter.filter, plan.to_do)) as receipts:
         for receipt in receipts:
             finished(receipt)

@@ -2,54 +2,55 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.containers import Container, open_shard
+from torchmedieval.filtering.counts import BINS, MOST_NAMED, Counts
 from torchmedieval.filtering.folder import Draft, Folder, Receipt, bad_records
 from torchmedieval.filtering.job import Job
 from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.pool import Pool
-from torchmedieval.filtering.tally import BINS, MOST_NAMED, Tally
+from torchmedieval.filtering.predictions import Predictions
+from torchmedieval.filtering.ranking import QuantileSketch
+from torchmedieval.filtering.selection import Models, Scored, Term
 from torchmedieval.formats.streams import display_name
 from torchmedieval.inference.trained import Scores, TrainedModel
-from torchmedieval.reports.rows import prediction_columns
 
 Advance = Callable[[Shard, float], None]  # is told what share of a shard has been read
 
 
 @dataclass(frozen=True)
-class Sifted:
-    """One piece of a shard."""
-
+class FilteredPiece:
     outputs: list[Any]  # what goes to each folder
-    tally: Tally
+    counts: Counts
     bad: bytes  # a line of JSON for each record that was set aside
 
 
 @dataclass(frozen=True)
-class Sieve:
+class ShardFilter:
     job: Job
-    trained: TrainedModel
+    models: Models
     folders: Sequence[Folder]  # for the kept records or the scores, then any for the rejected
     pool: Pool
     advance: Advance = lambda shard, share: None
 
     def filter(self, shard: Shard) -> Receipt:
-        """A shard that cannot be read gets no output, and a receipt that says why."""
+        """A shard that cannot be read gets no new output, and a receipt that says why."""
         self.folders[0].check_claim()
         try:
             return self._filter(shard)
         except InputError as error:
             cause = str(error).removesuffix("; nothing from here on was read")
-            receipt = Receipt(shard.name, shard.address, "", 0, Tally(), cause)
-            self.folders[0].store_receipt(receipt)
+            cause += "; its earlier output stays" * shard.has_output
+            receipt = Receipt(shard.name, shard.address, "", 0, Counts(), cause)
+            self.folders[0].store_broken(receipt)
             return receipt
         except FileNotFoundError:
             self.folders[0].check_claim()  # the likely reason why a draft has gone
@@ -57,48 +58,59 @@ class Sieve:
 
     def _filter(self, shard: Shard) -> Receipt:
         with ExitStack() as files:
-            whole = self.job.rule is not None
-            source = files.enter_context(open_shard(shard.path, self.job.columns, whole))
+            source = files.enter_context(open_shard(shard, self.job))
             drafts = [files.enter_context(Draft(folder, shard.name)) for folder in self.folders]
-            tally, bad = Tally(), None
+            counts, bad = Counts(), None
             with ExitStack() as writing:
-                writers = [writing.enter_context(source.writing(draft)) for draft in drafts]
-                pieces = self.pool.map_pieces(partial(self._sift, shard, source), source.pieces)
-                for sifted in writing.enter_context(closing(pieces)):
-                    for write, output in zip(writers, sifted.outputs, strict=True):
+                writers = [writing.enter_context(self._writing(source, draft)) for draft in drafts]
+                pieces = self.pool.map_pieces(partial(self._piece, shard, source), source.pieces)
+                for piece in writing.enter_context(closing(pieces)):
+                    for write, output in zip(writers, piece.outputs, strict=True):
                         write(output)
-                    if sifted.bad:
+                    if piece.bad and self.job.output != "ranks":
                         name = bad_records(shard.name)
                         bad = bad or files.enter_context(Draft(self.folders[0], name))
-                        bad.write(sifted.bad)
-                    tally.add(sifted.tally)
+                        bad.write(piece.bad)
+                    counts.add(piece.counts)
                     self.advance(shard, source.share_read(shard.size))
 
             # The main output goes last: when it is there, all else is.
             everything = [*filter(None, [bad]), *reversed(drafts)]
-            for draft in everything:
-                draft.finish()
             for draft in reversed(drafts):
                 made_by = recipe(self.job, shard, draft.folder)
-                receipt = Receipt(shard.name, shard.address, made_by, draft.size, tally)
-                draft.folder.check_claim()
-                draft.folder.store_receipt(receipt)
+                of_input = shard.size, shard.version
+                receipt = Receipt(
+                    shard.name, shard.address, made_by, draft.size, counts, "", *of_input
+                )
+                everything.insert(0, files.enter_context(draft.folder.draft_receipt(receipt)))
+            for draft in everything:
+                draft.finish()
+            for folder in self.folders:
+                folder.check_claim()
+                if shard.has_output:
+                    folder.forget(shard.name)
             for draft in everything:
                 draft.publish()
             return receipt
 
-    def _sift(self, shard: Shard, source: Container, piece: Any) -> Sifted:
-        parsed = source.parse(piece)
-        scores = score(self.trained, parsed.records)
-        if self.job.rule is None:
-            kept = np.ones(len(parsed.rows), bool)
-            ids = parsed.records["id"].to_pylist()
-            columns = {"id": ids, **prediction_columns(self.trained, scores)}
-            outputs = [source.scores(columns, self.trained.classes)]
+    def _writing(self, source: Container, draft: Draft) -> AbstractContextManager[Any]:
+        return sketching(draft) if self.job.output == "ranks" else source.writing(draft)
+
+    def _piece(self, shard: Shard, source: Container, piece: Any) -> FilteredPiece:
+        parsed, job = source.parse(piece), self.job
+        scored = [(trained, score(trained, parsed.records)) for trained in self.models.values()]
+        places = parsed.rows + piece.first_line + shard.seed
+        kept = np.ones(len(places), bool)
+        outputs: list[Any]
+        if job.output == "ranks":
+            outputs = [job.selection.keys(scored, places)]
+        elif job.output == "scores":
+            outputs = [source.scores(parsed.records["id"], self._predictions(scored, kept))]
         else:
-            kept = self.job.rule.keeps(self.trained, scores)
-            chosen = (kept, ~kept)[: len(self.folders)]
-            outputs = [source.select(piece, parsed.rows[rows]) for rows in chosen]
+            kept, outputs = job.selection.keeps(scored, places), []
+            for rows in (kept, ~kept)[: len(self.folders)]:
+                added = self._predictions(scored, rows) if job.new_fields else None
+                outputs.append(source.select(piece, parsed.rows[rows], added))
 
         problems = [str(error) for error in parsed.bad.values()]
         originals = source.originals(piece, list(parsed.bad)) if problems else ()
@@ -106,37 +118,47 @@ class Sieve:
             json.dumps({"file": display_name(shard.path), "problem": problem, **original}) + "\n"
             for problem, original in zip(problems, originals, strict=True)
         )
-        shown = shown_probability(self.job, scores)[scores.n_words > 0]
-        histogram = np.bincount(np.minimum(shown * BINS, BINS - 1).astype(int), minlength=BINS)
-        tally = Tally(
+        counts = Counts(
             kept=int(kept.sum()),
             dropped=int((~kept).sum()),
             bad=len(problems),
-            without_words=len(kept) - len(shown),
-            histogram=histogram.tolist(),
+            without_words=int(scored[self._shown[0].model if self._shown else 0][1].blank.sum()),
+            histogram=histogram(scored, self._shown),
             first_bad=problems[:MOST_NAMED],
         )
-        return Sifted(outputs, tally, bad.encode())
+        return FilteredPiece(outputs, counts, bad.encode())
+
+    @cached_property
+    def _shown(self) -> list[Term]:
+        return self.job.histogram_terms(self.models)
+
+    def _predictions(self, scored: Scored, rows: np.ndarray) -> Predictions:
+        chosen = [(trained, scores[rows]) for trained, scores in scored]
+        by_name = dict(zip(self.models, chosen, strict=True))
+        return Predictions(by_name, self.job.has_named_fields, self.job.top_labels)
+
+
+@contextmanager
+def sketching(draft: Draft) -> Iterator[Callable[[np.ndarray], None]]:
+    sketch = QuantileSketch()
+    yield sketch.add
+    draft.write(sketch.as_bytes())
 
 
 def score(trained: TrainedModel, records: Any) -> Scores:
     return trained.score(records) if len(records) else Scores.join([], trained.target)
 
 
-def shown_classes(job: Job, n_classes: int) -> list[int]:
-    """The histogram is of the highest probability among these."""
-    if job.rule:
-        return [label for label, _ in job.rule.labels]
-    return [1] if n_classes == 2 else list(range(n_classes))
-
-
-def shown_probability(job: Job, scores: Scores) -> np.ndarray:
-    probabilities = scores.probabilities
-    return probabilities[:, shown_classes(job, probabilities.shape[1])].max(axis=1)
+def histogram(scored: Scored, terms: list[Term]) -> list[int]:
+    if not terms:
+        return [0] * BINS
+    scores = scored[terms[0].model][1]
+    labels = np.array([term.label for term in terms])
+    highest = scores.probabilities[:, labels].max(axis=1)[~scores.blank]
+    return np.bincount(np.minimum(highest * BINS, BINS - 1).astype(int), minlength=BINS).tolist()
 
 
 def recipe(job: Job, shard: Shard, folder: Folder) -> str:
-    """Equal for two runs only if they would write the same output."""
-    spelling = "" if job.rule else shard.path  # a record without an id is named after its file
-    facts = [job.settings, folder.role, spelling, shard.size, shard.version]
-    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+    """Equal for two runs only if they would write the same output from the same input."""
+    spelling = shard.path if job.output == "scores" else ""  # it is in the ids that we make up
+    return hashlib.sha256(json.dumps([job.settings, folder.role, spelling]).encode()).hexdigest()

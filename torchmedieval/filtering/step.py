@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ import numpy as np
 
 from torchmedieval.errors import InputError
 from torchmedieval.filtering import NEEDS_DATATROVE
-from torchmedieval.filtering.rule import make_rule
+from torchmedieval.filtering.job import model_file
+from torchmedieval.filtering.selection import Term, make_selection
 from torchmedieval.formats.texts import as_batches
-from torchmedieval.inference.storage import find_model, load_model
 from torchmedieval.inference.trained import Scores, TrainedModel
 
 try:
@@ -48,18 +48,19 @@ class TorchmedievalFilter(BaseFilter):
         super().__init__(exclusion_writer, batch_size)
         if keep_labels and remove_labels:
             raise InputError("give keep_labels or remove_labels, not both")
-        self.model = find_model(model).absolute()
+        self.model = model_file(model)
         self.save_labels_in_metadata, self.filter_mode = save_labels_in_metadata, filter_mode
         labels: Any = keep_labels or remove_labels or []
         setting = "keep_labels" if keep_labels else "remove_labels"
         if isinstance(labels, str):
             raise InputError(f"{setting}: give a label with its threshold, as in ({labels!r}, 0.9)")
         pairs = [labels] if labels and isinstance(labels[0], str) else labels
-        self.rule = make_rule(self.trained, pairs, bool(keep_labels), setting)
+        models = {self.model.name: self.trained}
+        self.selection = make_selection(models, pairs, not keep_labels, setting)
 
     @cached_property
     def trained(self) -> TrainedModel:
-        return load_model(self.model)
+        return self.model.load()
 
     def __getstate__(self) -> dict[str, Any]:
         """Each task loads the model for itself."""
@@ -73,17 +74,21 @@ class TorchmedievalFilter(BaseFilter):
         tables = as_batches([part for own in parts for part in own])
         # On this thread alone: datatrove runs a task on each core.
         scores = Scores.join(map(self.trained.score, tables), self.trained.target)
-        kept = self.rule.keeps(self.trained, scores).tolist()
+        scored = [(self.trained, scores)]
+        kept = self.selection.keeps(scored).tolist()
         bounds = np.cumsum([0, *map(len, parts)])
 
         if self.save_labels_in_metadata:
-            names = [f"__label__{label}" for label in self.trained.classes]
-            worded = scores.n_words > 0
-            counts = np.add.reduceat(worded.astype(int), bounds[:-1])
-            sums = np.add.reduceat(scores.probabilities * worded[:, None], bounds[:-1])
-            means = (sums / np.maximum(counts, 1)[:, None]).tolist()  # 0 where there is no word
+            if self.trained.target.kind == "number":
+                names, values = ["__value__"], np.nan_to_num(Term(0, None).values(scored))[:, None]
+            else:
+                names = [f"__label__{label}" for label in self.trained.classes]
+                values = scores.probabilities * ~scores.blank[:, None]
+            counts = np.add.reduceat((~scores.blank).astype(int), bounds[:-1])
+            sums = np.add.reduceat(values, bounds[:-1])
+            means = (sums / np.maximum(counts, 1)[:, None]).tolist()  # 0 for a blank text
             for doc, mean in zip(batch, means, strict=True):
-                doc.metadata.update(zip(names, mean, strict=True))
+                doc.metadata.update(zip(self._free_keys(names, doc.metadata), mean, strict=True))
 
         verdicts = []
         for doc, own, (start, end) in zip(batch, parts, pairwise(bounds.tolist()), strict=True):
@@ -92,3 +97,10 @@ class TorchmedievalFilter(BaseFilter):
                 doc.text = "".join(passed)
             verdicts.append(bool(passed))
         return verdicts
+
+    def _free_keys(self, names: list[str], metadata: dict[str, Any]) -> list[str]:
+        """If an earlier step has used any of the names, they all get the model's name in front."""
+        model = self.model.name
+        prefixes = chain(["", f"{model}."], (f"{model}.{n}." for n in count(2)))
+        choices = ([prefix + name for name in names] for prefix in prefixes)
+        return next(keys for keys in choices if metadata.keys().isdisjoint(keys))

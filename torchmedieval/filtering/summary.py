@@ -1,17 +1,18 @@
 """What a run tells its user: progress while it goes, and a summary at the end."""
 
+import math
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from torchmedieval.filtering.counts import BINS, Counts
 from torchmedieval.filtering.folder import STATE, Receipt
 from torchmedieval.filtering.layout import Shard
+from torchmedieval.filtering.ranking import score_of
 from torchmedieval.filtering.run import Plan
-from torchmedieval.filtering.shard import shown_classes
-from torchmedieval.filtering.tally import BINS, Tally
-from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.filtering.selection import Models, term_name
 from torchmedieval.reports.safe import terminal_text
 
 SECONDS_BETWEEN_LINES = 10  # of progress, where stderr is a log
@@ -23,9 +24,10 @@ def say(message: str) -> None:
 
 
 class Report:
-    def __init__(self, plan: Plan, trained: TrainedModel) -> None:
-        self.plan, self.tally, self.broken = plan, Tally(), list[str]()
-        self._classes = [str(label) for label in trained.classes]
+    def __init__(self, plan: Plan, models: Models) -> None:
+        self.plan, self.counts, self.broken = plan, Counts(), list[str]()
+        self._shown = [term_name(term, models) for term in plan.job.histogram_terms(models)]
+        self._ranked_by = [term_name(term, models) for term, _ in plan.job.selection.labels]
         self._sizes = {shard.name: shard.size for shard in plan.to_do}
         self._total, self._finished_bytes, self._n_finished = sum(self._sizes.values()), 0, 0
         self._reading: dict[str, float] = {}  # bytes so far of each open shard
@@ -34,7 +36,9 @@ class Report:
 
     @contextmanager
     def progress(self) -> Iterator[None]:
-        if self.plan.n_outdated:
+        if self.plan.job.output == "ranks":
+            say(f"first pass, to rank the records by {', '.join(self._ranked_by)}")
+        elif self.plan.n_outdated:
             say(f"outputs to replace, as their input or settings changed: {self.plan.n_outdated:,}")
         earlier = f"done earlier: {len(self.plan.done):,}; " if self.plan.done else ""
         say(f"shards {earlier}to do: {len(self.plan.to_do):,} ({self._total / 1e6:,.0f} MB)")
@@ -64,10 +68,12 @@ class Report:
         self._show()
 
     def _count(self, receipt: Receipt) -> None:
-        self.tally.add(receipt.tally)
-        for problem in receipt.tally.first_bad:
+        self.counts.add(receipt.counts)
+        if self.plan.job.output == "ranks" and not receipt.broken:
+            return  # the second pass names the bad records
+        for problem in receipt.counts.first_bad:
             say(f"set aside {problem}")
-        if unnamed := receipt.tally.bad - len(receipt.tally.first_bad):
+        if unnamed := receipt.counts.bad - len(receipt.counts.first_bad):
             say(f"set aside {unnamed:,} more from {receipt.name}")
         if receipt.broken:
             self.broken.append(receipt.broken)
@@ -88,40 +94,54 @@ class Report:
 
     def as_json(self) -> dict[str, Any]:
         """Of all shards, whichever run did them: it is the same after any interruption."""
-        tally, shown = self.tally, shown_classes(self.plan.job, len(self._classes))
+        counts = self.counts
         return {
-            "read": tally.read,
-            "kept": tally.kept,
-            "dropped": tally.dropped,
-            "bad": tally.bad,
-            "without_words": tally.without_words,
+            "read": counts.read,
+            "kept": counts.kept,
+            "dropped": counts.dropped,
+            "bad": counts.bad,
+            "without_words": counts.without_words,
             "shards": len(self.plan.done) + len(self.plan.to_do),
             "broken_shards": sorted(self.broken),
             "histogram": {
-                "labels": [self._classes[index] for index in shown],
+                "labels": self._shown,
                 "edges": [edge / BINS for edge in range(BINS + 1)],
-                "counts": tally.histogram,
+                "counts": counts.histogram,
             },
-        }
+        } | ({"top": self._top()} if self.plan.job.selection.cut else {})
+
+    def _top(self) -> dict[str, Any]:
+        """The threshold is the score of the last record kept; None if there is none."""
+        selection = self.plan.job.selection
+        threshold = score_of(selection.cut or 0) * (-1 if selection.drop else 1)
+        if selection.labels[0][0].label is not None:
+            threshold = 1 / (1 + math.exp(min(-threshold, 700)))
+        threshold_or_none = None if math.isnan(threshold) else threshold
+        return {"share": selection.top, "by": self._ranked_by, "threshold": threshold_or_none}
 
     def as_text(self) -> str:
-        tally, summary = self.tally, self.as_json()
+        counts, summary = self.counts, self.as_json()
         labels = summary["histogram"]["labels"]
-        lines = [f"P({labels[0]})" if len(labels) == 1 else "P(the likeliest label)"]
-        most = max(*tally.histogram, 1)
-        for index, count in enumerate(tally.histogram):
+        title = f"P({labels[0]})" if len(labels) == 1 else "P(the likeliest label)"
+        lines = [title] if labels else []
+        most = max(*counts.histogram, 1)
+        for index, count in enumerate(counts.histogram if labels else ()):
             bar = "#" * -(-BAR_WIDTH * count // most)
             span = f"{index / BINS:.2f}-{(index + 1) / BINS:.2f}"
             lines.append(f"  {span} {count:>{len(f'{most:,}')},} {bar}".rstrip())
-        fates = f"{tally.kept:,} kept + {tally.dropped:,} dropped"
-        fates = fates if self.plan.job.rule else f"{tally.kept:,} scored"
-        lines.append(f"{tally.read:,} read = {fates} + {tally.bad:,} bad")
-        if tally.without_words:
-            lines.append(f"Without a word, and so without a label: {tally.without_words:,}")
+        fates = f"{counts.kept:,} kept + {counts.dropped:,} dropped"
+        fates = fates if self.plan.job.output != "scores" else f"{counts.kept:,} scored"
+        lines.append(f"{counts.read:,} read = {fates} + {counts.bad:,} bad")
+        if (top := summary.get("top")) and top["threshold"] is not None:
+            share = counts.kept / max(counts.kept + counts.dropped, 1)
+            by = ", ".join(top["by"])
+            lines.append(f"Kept {share:.1%}, by {by}, at a threshold of {top['threshold']:.9g}")
+        if counts.without_words:
+            lines.append(f"Without a feature, and so without a label: {counts.without_words:,}")
         broken = f", of which {len(self.broken):,} broken and left out" if self.broken else ""
         lines.append(f"Shards: {summary['shards']:,}{broken}")
         state = f"{self.plan.folders[0].place}/{STATE}"
-        if tally.bad:
+        if counts.bad:
             lines.append(f"Bad records: {state}/bad")
         lines.append(f"Summary: {state}/summary.json")
         return "\n".join(map(terminal_text, lines))

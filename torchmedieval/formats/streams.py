@@ -40,9 +40,6 @@ class LineBlock:
     first_line: int = 1
 
 
-Block = LineBlock
-
-
 class CutShort(InputError):
     """A file that cannot be read to its end."""
 

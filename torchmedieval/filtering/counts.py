@@ -1,4 +1,4 @@
-"""What became of the records of a block, of a shard or of a whole run."""
+"""What became of the records of a piece, of a shard or of a whole run."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ MOST_NAMED = 10  # bad records named on the terminal, for each shard; all are sa
 
 
 @dataclass
-class Tally:
+class Counts:
     kept: int = 0
     dropped: int = 0
     bad: int = 0
@@ -19,7 +19,7 @@ class Tally:
     def read(self) -> int:
         return self.kept + self.dropped + self.bad
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "Counts") -> None:
         self.kept += other.kept
         self.dropped += other.dropped
         self.bad += other.bad

@@ -5,21 +5,16 @@ import pytest
 from scipy.special import softmax
 
 from torchmedieval.errors import InputError
-from torchmedieval.filtering.rule import make_rule
+from torchmedieval.filtering.selection import make_selection
 from torchmedieval.inference.storage import load_model
-from torchmedieval.inference.targets import make_target
 from torchmedieval.inference.trained import Scores
 
 
 def keeps(trained, labels, logits, keep=True, n_words=5):
     logits = np.array(logits, float).reshape(len(logits), -1)
-    scores = Scores(
-        make_target("class", np.arange(max(logits.shape[1], 2))),
-        logits,
-        words := np.full(len(logits), n_words),
-        words == 0,
-    )
-    return make_rule(trained, labels, keep, "--keep").keeps(trained, scores).tolist()
+    words = np.full(len(logits), n_words)
+    scores = Scores(trained.target, logits, words, words == 0)
+    return make_selection({"m": trained}, labels, not keep).keeps([(trained, scores)]).tolist()
 
 
 def test_a_threshold_is_compared_on_the_logit(model):
@@ -53,4 +48,4 @@ def test_any_of_several_labels_matches_by_its_softmax(model_of_three):
 @pytest.mark.parametrize("threshold", [-0.1, 90, float("nan")])
 def test_a_threshold_is_a_probability(model, threshold):
     with pytest.raises(InputError, match="from 0 to 1"):
-        make_rule(load_model(model), [("old", threshold)], True, "--keep")
+        make_selection({"m": load_model(model)}, [("old", threshold)])

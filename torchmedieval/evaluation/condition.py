@@ -1,0 +1,104 @@
+"""Conditions such as `lang.spa + lang.glg > 0.65 and quality >= 2.5`, over arrays of numbers.
+
+Python's parser builds the tree, and `truth` and `number` walk it. Nothing is compiled or run.
+"""
+
+import ast
+import re
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import reduce
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from torchmedieval.errors import InputError
+from torchmedieval.formats.columns import listing
+
+SYNTAX = r"(?:(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|and|or|not)(?![\w.])|[<>=!]=|[-+*/()<>=]"
+ARITHMETIC: dict[type, np.ufunc] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+}
+COMPARISONS: dict[type, np.ufunc] = {
+    ast.Gt: np.greater,
+    ast.GtE: np.greater_equal,
+    ast.Lt: np.less,
+    ast.LtE: np.less_equal,
+    ast.Eq: np.equal,
+    ast.NotEq: np.not_equal,
+}
+
+
+@dataclass(frozen=True)
+class Condition:
+    tree: ast.expr  # in which `_0` stands for names[0]
+    names: tuple[str, ...]
+
+    def holds(self, values: Callable[[str], np.ndarray]) -> np.ndarray:
+        """For each row, given each name's column of values."""
+        columns = {f"_{index}": values(name) for index, name in enumerate(self.names)}
+        with np.errstate(all="ignore"):
+            return truth(self.tree, columns)
+
+
+def parse_condition(text: str, known: Collection[str], setting: str, noun: str) -> Condition:
+    """Names are looked for as they are spelt, so `lang.pt-BR` is no subtraction."""
+    spellings = [
+        # A feature may be called `not` or `1`. It is meant only just before a comparison.
+        re.escape(name) + (r"(?=\s*[<>=!])" if re.fullmatch(SYNTAX, name, re.I) else r"(?![\w.])")
+        for name in sorted(known, key=len, reverse=True)
+    ]
+    tokens = re.findall(
+        rf"({'|'.join(spellings) or '(?!)'})|((?i:{SYNTAX}))|([^\s<>=!()]+|!)", text
+    )
+    names = tuple(dict.fromkeys(name for name, _, _ in tokens if name))
+    source = []
+    for name, syntax, unknown in tokens:
+        if unknown:
+            close = get_close_matches(unknown, known, n=1)
+            hint = f"did you mean {close[0]!r}? " if close else ""
+            choices = listing(list(known)) or "none"
+            raise InputError(f"{setting}: no {noun} {unknown!r}; {hint}there are {choices}")
+        source.append(
+            f"_{names.index(name)}" if name else "==" if syntax == "=" else syntax.lower()
+        )
+    try:
+        condition = Condition(ast.parse(" ".join(source), mode="eval").body, names)
+        if condition.holds(lambda name: np.zeros(1)).shape == (1,):
+            return condition
+    except (SyntaxError, RecursionError, MemoryError, OverflowError):
+        pass
+    example = f"{next(iter(known), 'x')} > 0.5"
+    raise InputError(f"{setting}: cannot read {text[:200]!r}; write it as in `{example}`")
+
+
+def truth(node: ast.expr, columns: dict[str, np.ndarray]) -> Any:
+    match node:
+        case ast.BoolOp(op, parts):
+            join = np.logical_and if isinstance(op, ast.And) else np.logical_or
+            return reduce(join, (truth(part, columns) for part in parts))
+        case ast.UnaryOp(ast.Not(), part):
+            return np.logical_not(truth(part, columns))
+        case ast.Compare(first, signs, others):
+            pairs = pairwise(number(side, columns) for side in (first, *others))
+            each = (COMPARISONS[type(s)](*pair) for s, pair in zip(signs, pairs, strict=True))
+            return reduce(np.logical_and, each)
+    raise SyntaxError
+
+
+def number(node: ast.expr, columns: dict[str, np.ndarray]) -> Any:
+    match node:
+        case ast.Name(name):
+            return columns[name]
+        case ast.Constant(int() | float() as value):
+            return float(value)
+        case ast.UnaryOp(ast.USub(), part):
+            return -number(part, columns)
+        case ast.BinOp(left, op, right):
+            return ARITHMETIC[type(op)](number(left, columns), number(right, columns))
+    raise SyntaxError

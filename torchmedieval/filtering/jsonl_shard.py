@@ -1,0 +1,154 @@
+"""A JSON Lines shard: read in blocks of lines, and written again with the same compression."""
+
+import bz2
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from isal import isal_zlib
+
+from torchmedieval.errors import InputError
+from torchmedieval.filtering.folder import Draft
+from torchmedieval.filtering.job import FieldExists, Job
+from torchmedieval.filtering.predictions import Predictions
+from torchmedieval.formats import jsonl, streams
+from torchmedieval.formats.arrays import from_numpy, to_numpy
+from torchmedieval.formats.detect import HEAD_BYTES, text_format
+from torchmedieval.formats.records import Parsed
+from torchmedieval.formats.streams import CutShort, LineBlock
+from torchmedieval.reports.rows import json_lines
+
+COMPRESSORS: dict[str | None, Callable[[Any], Any]] = {
+    # Not ISA-L's faster levels: now and then their bytes depend on an address in memory.
+    "gzip": lambda data: isal_zlib.compress(data, level=3, wbits=31),
+    "zstd": lambda data: pa.Codec("zstd", 3).compress(data),
+    "bz2": bz2.compress,
+    None: lambda data: data,
+}
+
+
+class NotAShard(InputError):
+    """A file of another kind, as opposed to a damaged one."""
+
+
+class JsonLines:
+    def __init__(self, file: IO[bytes], head: bytes, name: str, job: Job, has_shrunk: bool) -> None:
+        self.compression, self._file = streams.compression_of(head), file
+        columns, self._new_fields = job.columns, job.new_fields
+        # Each piece is a gzip member, zstd frame or bzip2 stream; in a row, they are one file.
+        self._compress = COMPRESSORS[self.compression]
+        size = streams.BLOCK_BYTES
+        chunks = (
+            streams.decompressed(streams.Rewound(head, file), self.compression, name, size)
+            if self.compression
+            else streams.plain(head, file, size)
+        )
+        blocks = streams.line_blocks(chunks, name)
+        first = next(blocks, LineBlock(b"", name))
+        try:
+            kind = text_format(first.data[:HEAD_BYTES].removeprefix(codecs.BOM_UTF8), name, columns)
+        except InputError:
+            kind = None
+        self.is_empty = not first.data or first.data.isspace()
+        if kind is None or (kind != "jsonl" and not self.is_empty):
+            raise NotAShard(f"{name}: neither Parquet nor JSON Lines in UTF-8")
+        self.columns = jsonl.check_columns(first, columns)
+        for _, record in jsonl.parse_lines(first.data.lstrip().partition(b"\n")[0]):
+            FieldExists.check(self._new_fields, record if isinstance(record, dict) else (), name)
+        blocks = chain(iter([first]), blocks)  # an iterator frees its list once it is used up
+        blocks = ending_whole(blocks) if has_shrunk and not self.compression else blocks
+        self.pieces = (piece for block in blocks for piece in split(block, job.piece_rows))
+
+    def share_read(self, size: int) -> float:
+        return self._file.tell() / max(size, 1)
+
+    def parse(self, block: LineBlock) -> Parsed:
+        parsed = jsonl.parse_block(block, self.columns)
+        if not (self._new_fields and (taken := lines_with(block, self._new_fields))):
+            return parsed
+        bad = parsed.bad | {
+            line: FieldExists(f"{block.name}:{block.first_line + line}", field)
+            for line, field in taken.items()
+        }
+        good = np.flatnonzero(~np.isin(parsed.rows, list(taken)))
+        records = parsed.records.take(from_numpy(good))
+        return Parsed(records, parsed.rows[good], dict(sorted(bad.items())))
+
+    def select(self, block: LineBlock, lines: np.ndarray, added: Predictions | None) -> Any:
+        if not len(lines):
+            return b""
+        chosen = as_lines(block).take(from_numpy(lines))
+        if added is None:
+            _, offsets, data = chosen.buffers()
+            return self._compress(data[: np.frombuffer(offsets, np.int64)[len(lines)]])
+        parts: list[bytes] = []
+        objects = json_lines(added.as_lists()).splitlines()
+        for line, fields in zip(chosen.to_pylist(), objects, strict=True):
+            record, _, line_end = line.rpartition(b"}")
+            parts += record, b",", fields[1:], line_end
+        return self._compress(b"".join(parts))
+
+    def scores(self, ids: pa.ChunkedArray, predictions: Predictions) -> Any:
+        return self._compress(json_lines({"id": ids.to_pylist(), **predictions.as_lists()}))
+
+    def originals(self, block: LineBlock, lines: list[int]) -> Iterator[dict[str, Any]]:
+        every = block.data.split(b"\n")
+        for line in lines:
+            content = every[line].decode(errors="backslashreplace")
+            yield {"line": block.first_line + line, "content": content}
+
+    @contextmanager
+    def writing(self, draft: Draft) -> Iterator[Callable[[Any], object]]:
+        yield draft.write
+        if not draft.size:  # no bytes at all would not be a gzip file
+            draft.write(self._compress(b""))
+
+
+def as_lines(block: LineBlock) -> pa.Array:
+    offsets = streams.line_offsets(block.data)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(block.data)]
+    return pa.Array.from_buffers(pa.large_binary(), len(offsets) - 1, buffers)
+
+
+def split(block: LineBlock, most_lines: int) -> Iterator[LineBlock]:
+    if len(block.data) <= 32 * most_lines:  # too small to hold many more, so not worth counting
+        yield block
+        return
+    offsets = streams.line_offsets(block.data)
+    for first in range(0, len(offsets) - 1, most_lines):
+        end = offsets[min(first + most_lines, len(offsets) - 1)]
+        yield LineBlock(block.data[offsets[first] : end], block.name, block.first_line + first)
+
+
+def ending_whole(blocks: Iterator[LineBlock]) -> Iterator[LineBlock]:
+    """Plain text has no end mark. An input that has shrunk must at least end with a record."""
+    for block in blocks:
+        unfinished = block.data[block.data.rfind(b"\n") + 1 :]
+        if not block.data or any(
+            isinstance(v, InputError) for _, v in jsonl.parse_lines(unfinished)
+        ):
+            raise CutShort(block.name, "shorter than it was, and seems cut short")
+        yield block
+
+
+def lines_with(block: LineBlock, fields: list[str]) -> dict[int, str]:
+    """The lines whose record has one of these fields. Only lines that mention one are parsed."""
+    lines, found = as_lines(block), dict[int, str]()
+    pattern = '"(?:' + "|".join("".join(map(spellings, name)) for name in fields) + r')"\s*:'
+    for index in np.flatnonzero(to_numpy(pc.match_substring_regex(lines, pattern), np.uint8)):
+        for _, record in jsonl.parse_lines(lines[index].as_py()):
+            found |= {int(index): n for n in fields if isinstance(record, dict) and n in record}
+    return found
+
+
+def spellings(letter: str) -> str:
+    """A pattern for the bytes of a letter in JSON: as it is, or escaped."""
+    plain = "".join(rf"\x{byte:02x}" for byte in letter.encode())
+    escaped = re.sub("(....)", r"\\\\u\1", letter.encode("utf-16-be").hex())
+    return f"(?:{plain}|(?i:{escaped}))"

@@ -1,0 +1,163 @@
+"""Which records are kept: by label, by a condition, or by their rank in the whole input."""
+
+import ast
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from math import inf, log
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from torchmedieval.datasets.classes import class_index
+from torchmedieval.errors import InputError
+from torchmedieval.evaluation.condition import Condition, parse_condition
+from torchmedieval.filtering.ranking import UNRANKED, rank_keys
+from torchmedieval.inference.trained import Scores, TrainedModel
+
+Models = Mapping[str, TrainedModel]  # by name, in the order given
+Scored = Sequence[tuple[TrainedModel, Scores]]  # one batch, by each model
+
+
+class Term(NamedTuple):
+    """A label's probability, or the value of a model that predicts a number."""
+
+    model: int
+    label: int | None
+
+    def values(self, scored: Scored) -> np.ndarray:
+        """A blank text has no label and no value."""
+        trained, scores = scored[self.model]
+        if self.label is None:
+            return np.where(scores.blank, np.nan, trained.decide(scores))
+        return np.where(scores.blank, 0, scores.probabilities[:, self.label])
+
+    def ranks(self, scored: Scored) -> np.ndarray:
+        """The value, or log(P / (1 - P)), which still orders texts whose P has rounded to 1."""
+        trained, scores = scored[self.model]
+        logits = scores.logits
+        if self.label is None:
+            ranks = trained.decide(scores)
+        elif trained.target.kind == "labels":
+            ranks = logits[:, self.label]
+        elif trained.n_logits == 1:
+            ranks = logits[:, 0] if self.label else -logits[:, 0]
+        else:
+            others = np.delete(logits, self.label, axis=1)
+            ranks = logits[:, self.label] - np.logaddexp.reduce(others, axis=1)
+        return np.where(scores.blank, np.nan, ranks)
+
+    def reaches(self, scored: Scored, threshold: float | None) -> np.ndarray:
+        """Without a threshold: whether `predict` gives the label."""
+        if threshold is not None:
+            return self.ranks(scored) >= (threshold if self.label is None else logit(threshold))
+        trained, scores = scored[self.model]
+        decided = trained.decide(scores)
+        has_label = decided[:, self.label] if decided.ndim == 2 else decided == self.label
+        return has_label & ~scores.blank
+
+
+@dataclass(frozen=True)
+class Selection:
+    labels: tuple[tuple[Term, float | None], ...] = ()  # a record matches if it reaches any
+    drop: bool = False  # the records that match; else keep them
+    where: Condition | None = None
+    where_terms: dict[str, Term] = field(default_factory=dict)
+    top: float | None = None  # the share to keep, ranked by `labels`
+    cut: int | None = None  # the least rank key in that share, once it is known
+
+    @property
+    def settings(self) -> list[Any]:
+        where = self.where and ast.unparse(self.where.tree)
+        return [self.labels, self.drop, where, list(self.where_terms.values()), self.cut]
+
+    def keeps(self, scored: Scored, places: np.ndarray | None = None) -> np.ndarray:
+        if self.cut is not None:
+            assert places is not None
+            return self.keys(scored, places) >= np.uint64(self.cut)
+        if not self.labels:
+            return self._eligible(scored)
+        matches = np.any([term.reaches(scored, least) for term, least in self.labels], axis=0)
+        return (matches != self.drop) & self._eligible(scored)
+
+    def keys(self, scored: Scored, places: np.ndarray) -> np.ndarray:
+        ranks = np.max([term.ranks(scored) for term, _ in self.labels], axis=0)
+        keys = rank_keys(-ranks if self.drop else ranks, places)
+        keys[np.isnan(ranks) | ~self._eligible(scored)] = UNRANKED
+        return keys
+
+    def _eligible(self, scored: Scored) -> np.ndarray:
+        if self.where is None:
+            return np.ones(len(scored[0][1].logits), bool)
+        return self.where.holds(lambda name: self.where_terms[name].values(scored))
+
+
+def make_selection(
+    models: Models,
+    labels: Sequence[tuple[str, float | None]] = (),
+    drop: bool = False,
+    setting: str = "--keep",
+    where: str | None = None,
+    top: float | None = None,
+) -> Selection:
+    terms = named_terms(models)
+    condition = None if where is None else parse_condition(where, terms, "--where", "score")
+    where_terms = {name: terms[name] for name in (condition.names if condition else ())}
+    found = [(find_term(str(name), models, terms, setting), least) for name, least in labels]
+    for term, least in found:
+        if term.label is None and least is None and top is None:
+            raise InputError(f"{setting}: this model predicts a number, so give a threshold")
+        if term.label is not None and least is not None and not 0 <= least <= 1:
+            raise InputError(f"the threshold is a probability from 0 to 1, not {least:g}")
+    if len({term.label is None for term, _ in found}) > 1:
+        raise InputError(f"{setting}: give labels or numbers, not both; --where can mix them")
+    if top is not None and not found:
+        found = [(default_ranking(models, {term.model for term in where_terms.values()}), None)]
+    found.sort(key=lambda pair: pair[0])
+    return Selection(tuple(found), drop, condition, where_terms, top)
+
+
+def named_terms(models: Models) -> dict[str, Term]:
+    """`MODEL.LABEL`; `MODEL` for a number; and `LABEL` alone where that is unambiguous."""
+    terms, bare = {}, list[tuple[str, Term]]()
+    for index, (name, trained) in enumerate(models.items()):
+        if trained.target.kind == "number":
+            terms[name] = Term(index, None)
+            continue
+        for position, label in enumerate(map(str, trained.classes)):
+            terms[f"{name}.{label}"] = Term(index, position)
+            bare.append((label, Term(index, position)))
+    uses = Counter(label for label, _ in bare)
+    unique = {label: term for label, term in bare if uses[label] == 1 and label[:1].isalpha()}
+    return terms | {label: term for label, term in unique.items() if label not in terms}
+
+
+def find_term(name: str, models: Models, terms: dict[str, Term], setting: str) -> Term:
+    first, *others = models.values()
+    if name in terms or others or first.target.kind == "number":
+        return list(terms.values())[class_index(name, terms, setting)]
+    return Term(0, class_index(name, first.classes, setting))
+
+
+def default_ranking(models: Models, in_condition: set[int]) -> Term:
+    """The one model that gives a single score: a number, or its positive class's probability."""
+    single = [
+        Term(index, None if trained.target.kind == "number" else len(trained.classes) - 1)
+        for index, trained in enumerate(models.values())
+        if trained.target.kind == "number" or trained.n_logits == 1
+    ]
+    candidates = [term for term in single if term.model not in in_condition] or single
+    if len(candidates) != 1:
+        raise InputError("--top: say what to rank by, with --keep LABEL or --keep MODEL.LABEL")
+    return candidates[0]
+
+
+def term_name(term: Term, models: Models) -> str:
+    name, trained = list(models.items())[term.model]
+    if term.label is None:
+        return name
+    return f"{name}." * (len(models) > 1) + str(trained.classes[term.label])
+
+
+def logit(p: float) -> float:
+    return -inf if p == 0 else inf if p == 1 else log(p / (1 - p))
