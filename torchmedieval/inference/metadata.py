@@ -35,6 +35,8 @@ class Metadata:
     temperature: Temperature | None
     threshold: Probability | tuple[Probability, ...]
     text_column: str
+    encoder: None  # which weights `features.pretrained` stood for
+    fasttext: None  # of a converted model
 
     def make_target(self) -> Target:
         each = len(self.classes) if self.target == "labels" else None
@@ -66,6 +68,8 @@ def describe(trained: TrainedModel) -> dict[str, Any]:
         trained.temperature,
         trained.threshold,
         trained.text_column,
+        None,
+        None,
     )
     return {"format": FORMAT_VERSION, **asdict(metadata)}
 
@@ -83,6 +87,7 @@ def upgrade(stored: dict[str, Any]) -> dict[str, Any]:
     """Fill in what an older format did not need to say."""
     if stored.pop("format") == 1:
         stored |= {"target": "class", "bins": None, "text_column": "text"}
+        stored |= {"encoder": None, "fasttext": None}
         if ngrams := stored["features"]["ngrams"]:
             off = dict.fromkeys(["skipgrams", "case", "split_scripts", "join_brackets"], False)
             ngrams |= {"weighting": "words", **off}
