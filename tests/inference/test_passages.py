@@ -1,18 +1,19 @@
 import re
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from torchmedieval import load
 from torchmedieval.formats.arrays import from_strings
-from torchmedieval.formats.texts import batch_slices
-from torchmedieval.inference.passages import MOST_WORDS, cut, score_passages
+from torchmedieval.inference.passages import MOST_WORDS, cut, located_passages, score_passages
 
 PARTS = st.tuples(
-    st.text(max_size=5), st.sampled_from([" ", "\n", "\n\n  ", ". "]), st.integers(0, 90)
+    st.text(max_size=5) | st.just("a中เ"),
+    st.sampled_from(["", " ", "\n", "\n\n  ", ". "]),
+    st.integers(0, 90),
 )
 TEXTS = st.lists(PARTS, max_size=8).map(lambda parts: "".join((w + s) * n for w, s, n in parts))
 
@@ -53,7 +54,29 @@ def test_batches_do_not_change_the_scores_of_passages(monkeypatch):
     pieces, _ = cut(
         pa.table({"text": from_strings(["dixo el omne " * 90 + "dijo el hombre " * 90])})
     )
-    monkeypatch.setattr(
-        "torchmedieval.inference.passages.batch_slices", partial(batch_slices, batch_bytes=600)
-    )
+    monkeypatch.setattr("torchmedieval.inference.passages.batch_bytes", lambda n_logits: 600)
     assert np.array_equal(score_passages(trained, pieces).logits, trained.score(pieces).logits)
+
+
+@pytest.mark.parametrize(
+    "sentence",
+    ["今天下午我们去公园散步，天气很好。", "今日は公園を散歩しました。", "วันนี้เราไปเดินเล่นในสวน "],
+)
+def test_scripts_without_spaces_are_cut_between_sentences(sentence):
+    parts = passages(sentence * 200)
+    assert all(part == sentence * (len(part) // len(sentence)) for part in parts)
+    assert all(50 < len(part) < 900 for part in parts[:-1]) and len(parts) > 5
+
+
+def test_a_passage_has_the_page_that_it_starts_on():
+    pages = [[(0, "1r"), (499, "1v"), (1001, "2r")], [], [(500, "7")]]
+    lists = [[{"start": start, "name": name} for start, name in own] for own in pages]
+    table = pa.table({"id": list("abc"), "text": from_strings(["word " * 300] * 3), "pages": lists})
+    assert located_passages(table)["page"].to_pylist() == [
+        *("1r", "1v", "1v"),
+        *(None, None, None),
+        *(None, "7", "7"),
+    ]
+    last = located_passages(table[2:]).drop_columns("text").to_pylist()[-1]
+    assert last == {"id": "c", "start": 1000, "end": 1500, "page": "7"}
+    assert len(located_passages(table[:0])) == 0

@@ -1,19 +1,18 @@
 """Cutting texts into passages of about a hundred words, at the most natural break nearby."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 
 from torchmedieval.errors import InputError
-from torchmedieval.features.kernels.jit import kernel
-from torchmedieval.formats.arrays import from_numpy, from_utf8
+from torchmedieval.features.kernels.jit import I64, U8, kernel
+from torchmedieval.formats.arrays import from_numpy, from_utf8, to_numpy
 from torchmedieval.formats.texts import batch_slices, row_sizes, utf8_buffers
-from torchmedieval.inference.trained import Scores, TrainedModel
+from torchmedieval.inference.trained import Scores, TrainedModel, batch_bytes
 
 USUAL_WORDS, FEWEST_WORDS, MOST_WORDS = 100, 20, 150
 # What a break is worth, in words away from the usual length.
-SENTENCE, LINE, PARAGRAPH = 25, 30, 110
+SENTENCE, LINE, PARAGRAPH, NO_SPACE = 25, 30, 110, -20
+SENTENCE_ENDS = tuple(map(ord, ".!?。！？"))
 
 
 def cut(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
@@ -32,13 +31,45 @@ def cut(table: pa.Table) -> tuple[pa.Table, np.ndarray]:
     return pa.Table.from_arrays([texts, *columns], ["text", *others]), found[:, 2:]
 
 
+def located_passages(table: pa.Table) -> pa.Table:
+    """The same as one table: `text`, its record's other columns, `start` and `end`.
+
+    If the records have `pages`, each passage has the `page` that it starts on, or null.
+    """
+    has_pages = "pages" in table.column_names
+    passages, places = cut(table.drop_columns("pages") if has_pages else table)
+    for name, offsets in zip(("start", "end"), places.T, strict=True):
+        passages = passages.append_column(name, from_numpy(offsets))
+    if has_pages:
+        passages = passages.append_column("page", _page_names(table["pages"], places))
+    return passages
+
+
+def text_indices(places: np.ndarray) -> np.ndarray:
+    """The row of the text that each passage was cut from."""
+    return np.cumsum(places[:, 0] == 0) - 1
+
+
+def _page_names(pages: pa.ChunkedArray, places: np.ndarray) -> pa.Array:
+    lists = pages.combine_chunks()
+    starts, names = lists.flatten().flatten()
+    page_texts, texts = to_numpy(lists.value_parent_indices(), np.int64), text_indices(places)
+    stride = places.max(initial=0) + 1  # sort by text, then by offset
+    keys = page_texts * stride + to_numpy(starts, np.int64)
+    page = keys.searchsorted(texts * stride + places[:, 0], "right") - 1
+    is_own = np.append(page_texts, -1)[page] == texts
+    names = pa.concat_arrays([names, pa.nulls(1, names.type)])
+    return names.take(from_numpy(np.where(is_own, page, len(keys))))
+
+
 def score_passages(trained: TrainedModel, passages: pa.Table) -> Scores:
     """In batches, since the passages of one text can be of any size in all."""
-    return trained.score_all(passages[rows] for rows in batch_slices(row_sizes(passages)))
+    slices = batch_slices(row_sizes(passages), batch_bytes(trained.n_logits))
+    return trained.score_all(passages[rows] for rows in slices)
 
 
 @kernel
-def _cut(data: Any, bounds: Any) -> Any:
+def _cut(data: U8, bounds: I64) -> I64:
     """For each passage: its text, its first byte in `data`, and its span in characters."""
     found = np.empty((len(bounds) + len(data) // (2 * FEWEST_WORDS), 4), np.int64)
     starts, count = np.empty(len(data) // 2 + 2, np.int64), 0
@@ -47,6 +78,8 @@ def _cut(data: Any, bounds: Any) -> Any:
         n_words, after_space = 0, True
         for at in range(len(text)):  # a word's start is unpredictable, so write always
             starts[np.uint64(n_words)] = at
+            if text[at] >= 0xE0:
+                after_space |= _starts_a_word(_character_at(text, at))
             n_words += after_space & (text[at] > 32)
             after_space = text[at] <= 32
         word = byte = character = 0
@@ -66,7 +99,7 @@ def _cut(data: Any, bounds: Any) -> Any:
 
 
 @kernel
-def _next_break(text: Any, starts: Any, first: int) -> int:
+def _next_break(text: U8, starts: I64, first: int) -> int:
     """The word that begins the next passage, given the one that begins this one."""
     best, left = len(starts), len(starts) - first
     best_merit = PARAGRAPH - abs(left - USUAL_WORDS) if left <= MOST_WORDS else -MOST_WORDS
@@ -82,9 +115,32 @@ def _next_break(text: Any, starts: Any, first: int) -> int:
             if newlines > 2 or (newlines == 2 and indent != last_indent):
                 return first + size
             merit = (0, LINE, PARAGRAPH)[newlines] - abs(size - USUAL_WORDS)
-            merit += SENTENCE * (text[at] in (33, 46, 63))  # ! . ?
+            if _character_at(text, at) in SENTENCE_ENDS:
+                merit += SENTENCE
+            elif at == starts[first + size] - 1:
+                merit += NO_SPACE
             if merit > best_merit:
                 best, best_merit = first + size, merit
         if newlines > 1 or (size == 0 and (newlines or at < 0)):
             last_indent = indent
     return best
+
+
+@kernel
+def _character_at(text: U8, at: int) -> int:
+    """The code point that this byte of UTF-8 is a part of."""
+    while at > 0 and text[at] & 0xC0 == 0x80:
+        at -= 1
+    first = np.int64(text[at])
+    width = 1 + (first >= 0xC0) + (first >= 0xE0) + (first >= 0xF0)
+    point = first if width == 1 else first & (0x7F >> width)
+    for following in text[at + 1 : at + width]:
+        point = point << 6 | np.int64(following) & 0x3F
+    return int(point)
+
+
+@kernel
+def _starts_a_word(point: int) -> bool:
+    """Without a space before it: a kana, an ideograph, or a leading vowel of Thai or Lao."""
+    kana_or_ideograph = 0x3041 <= point <= 0x30FA or 0x3400 <= point <= 0x9FFF
+    return kana_or_ideograph or 0x0E40 <= point <= 0x0E44 or 0x0EC0 <= point <= 0x0EC4
