@@ -25,15 +25,16 @@ def outputs(folder):
 
 
 @pytest.mark.parametrize(
-    ("mishap", "status", "message", "at_least"),
+    ("mishap", "status", "message", "at_least", "aim"),
     [
-        ("kill", -signal.SIGKILL, "", 20),
-        ("limit", 2, "File too large", 2),
-        ("disk", 2, "No space left on device", 3),
+        ("kill", -signal.SIGKILL, "", 20, []),
+        ("kill", -signal.SIGKILL, "", 20, ["--top", "30%", "--annotate"]),
+        ("limit", 2, "File too large", 2, ["--top", "60%"]),
+        ("disk", 2, "No space left on device", 3, []),
     ],
 )
 def test_the_same_command_ends_with_the_same_bytes(
-    sift, model, tmp_path, monkeypatch, mishap, status, message, at_least
+    sift, model, tmp_path, monkeypatch, mishap, status, message, at_least, aim
 ):
     if mishap == "disk" and not can_mount(tmp_path):
         pytest.skip("cannot mount a small disk here")
@@ -42,7 +43,7 @@ def test_the_same_command_ends_with_the_same_bytes(
         file.write(b"a bad line\n")
     command = [str(corpus), "--keep", "old", "--out", "kept", "--rejected", "rejected"]
 
-    def run_in(name, *more):
+    def run_in(name, more=aim):
         (tmp_path / name).mkdir(exist_ok=True)
         monkeypatch.chdir(tmp_path / name)
         return sift(*command, *more)
@@ -50,11 +51,14 @@ def test_the_same_command_ends_with_the_same_bytes(
     unbroken = run_in("unbroken")
     (tmp_path / "start").mkdir()
     if mishap == "kill":  # the run that dies is one that replaces stale outputs
-        run_in("start", "--threshold", 0.99)
+        run_in("start", ["--threshold", 0.99])
     script = [sys.executable, Path(__file__).with_name("mishaps.py"), mishap, tmp_path]
     script = [*(OWN_MOUNTS if mishap == "disk" else []), *script]
     ran = subprocess.run(
-        [*script, "filter", "--model", model, *command], capture_output=True, text=True, timeout=300
+        [*script, "filter", "--model", model, *command, *aim],
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert ran.returncode == 0, ran.stderr
     assert message in ran.stderr

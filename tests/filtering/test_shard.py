@@ -164,3 +164,14 @@ def test_int96_times_are_unchanged_or_refused(sift, tmp_path):
     assert written["when"].to_pylist() == medieval
     assert pq.read_table(tmp_path / "b.out/b")["when"].chunk(0) == exact
     assert "cannot be written back" in run("c", old=medieval, new=exact).stderr
+
+
+def test_a_type_that_would_be_lost_is_refused(sift, tmp_path):
+    shard = tmp_path / "x.parquet"
+    table = pa.table({"text": [OLD], "kind": pa.array(["1"], pa.json_())})
+    pq.write_table(table, shard, store_schema=False)
+    assert sift(shard, "--keep", "old", "--out", tmp_path / "json").status == 0
+    as_json, as_enum = b"\x25\x26\x4c\xcc", b"\x25\x08\x4c\x4c"  # Arrow cannot write an ENUM
+    shard.write_bytes(shard.read_bytes().replace(as_json, as_enum))
+    assert "has the type ENUM" in sift(shard, "--keep", "old", "--out", tmp_path / "o").stderr
+    assert sift(shard, "--scores", "--out", tmp_path / "scores").status == 0

@@ -113,11 +113,13 @@ class Report:
     def _top(self) -> dict[str, Any]:
         """The threshold is the score of the last record kept; None if there is none."""
         selection = self.plan.job.selection
-        threshold = score_of(selection.cut or 0) * (-1 if selection.drop else 1)
-        if selection.labels[0][0].label is not None:
-            threshold = 1 / (1 + math.exp(min(-threshold, 700)))
-        threshold_or_none = None if math.isnan(threshold) else threshold
-        return {"share": selection.top, "by": self._ranked_by, "threshold": threshold_or_none}
+        score = score_of(selection.cut or 0) * (-1 if selection.drop else 1)
+        top: dict[str, Any] = {"share": selection.top, "by": self._ranked_by, "threshold": None}
+        if math.isnan(score):
+            return top
+        if selection.labels[0][0].label is None:
+            return top | {"threshold": score}
+        return top | {"threshold": 1 / (1 + math.exp(min(-score, 700))), "logit": score}
 
     def as_text(self) -> str:
         counts, summary = self.counts, self.as_json()
@@ -135,7 +137,7 @@ class Report:
         if (top := summary.get("top")) and top["threshold"] is not None:
             share = counts.kept / max(counts.kept + counts.dropped, 1)
             by = ", ".join(top["by"])
-            lines.append(f"Kept {share:.1%}, by {by}, at a threshold of {top['threshold']:.9g}")
+            lines.append(f"Kept {share:.1%}, by {by}, at a threshold of {top['threshold']}")
         if counts.without_words:
             lines.append(f"Without a feature, and so without a label: {counts.without_words:,}")
         broken = f", of which {len(self.broken):,} broken and left out" if self.broken else ""
