@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,6 +21,7 @@ from torchmedieval.filtering.predictions import Predictions
 from torchmedieval.filtering.ranking import QuantileSketch
 from torchmedieval.filtering.selection import Models, Scored, Term
 from torchmedieval.formats.streams import display_name
+from torchmedieval.inference.spanish import variety_model_for, why_no_year
 from torchmedieval.inference.trained import Scores, TrainedModel
 
 Advance = Callable[[Shard, float], None]  # is told what share of a shard has been read
@@ -99,6 +100,12 @@ class ShardFilter:
     def _piece(self, shard: Shard, source: Container, piece: Any) -> FilteredPiece:
         parsed, job = source.parse(piece), self.job
         scored = [(trained, score(trained, parsed.records)) for trained in self.models.values()]
+        n_blank = int(scored[self._shown[0].model if self._shown else 0][1].blank.sum())
+        for index, variety in enumerate(self._varieties):
+            if variety and len(parsed.records):  # as in `predict`, other languages get no year
+                trained, scores = scored[index]
+                undated = np.array(list(map(bool, why_no_year(variety, parsed.records))))
+                scored[index] = trained, replace(scores, blank=scores.blank | undated)
         places = parsed.rows + piece.first_line + shard.seed
         kept = np.ones(len(places), bool)
         outputs: list[Any]
@@ -122,7 +129,7 @@ class ShardFilter:
             kept=int(kept.sum()),
             dropped=int((~kept).sum()),
             bad=len(problems),
-            without_words=int(scored[self._shown[0].model if self._shown else 0][1].blank.sum()),
+            without_words=n_blank,
             histogram=histogram(scored, self._shown),
             first_bad=problems[:MOST_NAMED],
         )
@@ -131,6 +138,10 @@ class ShardFilter:
     @cached_property
     def _shown(self) -> list[Term]:
         return self.job.histogram_terms(self.models)
+
+    @cached_property
+    def _varieties(self) -> list[TrainedModel | None]:
+        return [variety_model_for(model.source) for model in self.job.models]
 
     def _predictions(self, scored: Scored, rows: np.ndarray) -> Predictions:
         chosen = [(trained, scores[rows]) for trained, scores in scored]
