@@ -91,8 +91,6 @@ def test_a_missing_value_among_numbers(read):
     [
         (["train", "test"], "name splits"),
         (["Training", "validation_set", "dev"], "name splits"),
-        ([f"0.{n}" for n in range(60)], "fractions"),
-        (["0,25", "0,5", "1"], "fractions"),
         ([f"r{n}" for n in range(60)], "is this the label column"),
     ],
 )

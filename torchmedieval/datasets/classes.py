@@ -62,6 +62,14 @@ def ordered_classes(labels: Iterable[Any], positive: str | None) -> np.ndarray:
     return as_array(classes)
 
 
+def as_mask(sets: Sequence[Sequence[Any]], classes: Sequence[Any], source: str) -> np.ndarray:
+    """[sets, classes]: which of the classes each set of labels holds."""
+    mask = np.zeros((len(sets), len(classes)), bool)
+    rows = np.repeat(np.arange(len(sets)), list(map(len, sets)))
+    mask[rows, class_indices([label for found in sets for label in found], classes, source)] = True
+    return mask
+
+
 def as_array(classes: Sequence[Any]) -> np.ndarray:
     """Labels of mixed types stay as they are, where NumPy would turn them all into strings."""
     return np.array(classes, dtype=object if len(set(map(type, classes))) > 1 else None)

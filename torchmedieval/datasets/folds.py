@@ -6,12 +6,14 @@ import numpy as np
 
 from torchmedieval.config.settings import Config, DataConfig
 from torchmedieval.datasets.classes import sorted_order
+from torchmedieval.datasets.ranges import middles
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.formats.columns import listing
 
 # With fewer held-out rows or groups than this, the default share gives way to cross-validation.
 FEWEST_ROWS, FEWEST_GROUPS, DEFAULT_FOLDS = 100, 20, 5
+MOST_BANDS, GROUPS_PER_BAND = 10, 20  # a number is stratified by bands of its values
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,32 @@ def make_folds(
             f"A tenth of the rows is too little to judge by, so validation is over {len(folds)} "
             "folds: each row is scored by a model that never saw it."
         )
-    tested = np.concatenate([fold.held_out.y for fold in folds])
-    if len(untested := np.setdiff1d(examples.y, tested)):
+    tested = LabelledRows.joined([fold.held_out for fold in folds])
+    if len(untested := np.setdiff1d(present_classes(examples), present_classes(tested))):
         names = listing(examples.classes[untested].tolist(), 5)
         notices.append(f"Validation says nothing of {names}: too few {unit(examples)} to hold out.")
     return folds, notices
+
+
+def present_classes(examples: LabelledRows) -> np.ndarray:
+    if examples.kind == "number":
+        return np.zeros(0, np.int64)
+    return np.flatnonzero(
+        np.bincount(examples.y) if examples.kind == "class" else examples.y.any(0)
+    )
+
+
+def strata(examples: LabelledRows) -> np.ndarray:
+    """[rows]: what each part should have its share of. It ignores which class is positive."""
+    y = examples.y
+    if examples.kind == "class":
+        return np.argsort(sorted_order(examples.classes.tolist()))[y]
+    if examples.kind == "labels":  # a row's rarest label, or having none
+        by_rarity = np.argsort(y.sum(axis=0), kind="stable")
+        return np.where(y.any(axis=1), y[:, by_rarity].argmax(axis=1), y.shape[1])
+    values = middles(y)
+    bands = np.clip(len(np.unique(examples.groups())) // GROUPS_PER_BAND, 1, MOST_BANDS)
+    return np.quantile(values, np.arange(1, bands) / bands).searchsorted(values)
 
 
 def too_small(held_out: LabelledRows) -> bool:
@@ -69,10 +92,11 @@ def k_folds(
     examples: LabelledRows, k: int, seed: int, keep_every_class: bool = False
 ) -> list[tuple[LabelledRows, LabelledRows]]:
     """Deal whole groups to the folds, class by class, so that each fold gets some of each."""
-    group_of_row, _ = stratified_groups(examples, seed)
+    stratum = strata(examples)
+    group_of_row, _ = stratified_groups(examples, stratum, seed)
     masks = [group_of_row % k == fold for fold in range(k)]
     if keep_every_class:
-        masks = [sparing_every_class(mask, group_of_row, examples.y) for mask in masks]
+        masks = [sparing_every_class(mask, group_of_row, stratum) for mask in masks]
     return [(examples[~mask], examples[mask]) for mask in masks]
 
 
@@ -81,7 +105,7 @@ def check_folds(
 ) -> None:
     if (groups := sum(len(held_out) > 0 for _, held_out in parts)) < k:
         raise InputError(f"data.folds: {k} folds need {k} {unit(examples)}, and there are {groups}")
-    for train, _ in parts:
+    for train, _ in parts if examples.kind == "class" else ():
         if train.y.min() == train.y.max() and len(lost := np.setdiff1d(examples.y, train.y)):
             label = str(examples.classes[lost[0]])
             raise InputError(
@@ -91,26 +115,29 @@ def check_folds(
 
 def split(examples: LabelledRows, share: float, seed: int) -> tuple[LabelledRows, LabelledRows]:
     """Hold out whole groups, about `share` of each class, and leave each class some to train on."""
-    group_of_row, group_class = stratified_groups(examples, seed)
+    stratum = strata(examples)
+    group_of_row, group_stratum = stratified_groups(examples, stratum, seed)
     taken = []
-    for sizes in np.split(np.bincount(group_of_row), np.flatnonzero(np.diff(group_class)) + 1):
+    for sizes in np.split(np.bincount(group_of_row), np.flatnonzero(np.diff(group_stratum)) + 1):
         wanted = share * sizes.sum()
         taken.append(np.cumsum(sizes) - sizes / 2 < wanted)
         taken[-1][:1] |= wanted >= 1  # even if the first group is far larger than the share
-    held_out = sparing_every_class(np.concatenate(taken)[group_of_row], group_of_row, examples.y)
+    held_out = sparing_every_class(np.concatenate(taken)[group_of_row], group_of_row, stratum)
     return examples[~held_out], examples[held_out]
 
 
-def stratified_groups(examples: LabelledRows, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Number the groups by class, and at random within a class. Each has one of its rows' labels.
+def stratified_groups(
+    examples: LabelledRows, stratum: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Number the groups by the stratum of one of their rows, and at random within a stratum.
 
-    Returns each row's group and each group's class. Neither depends on which class is positive.
+    Returns each row's group and each group's stratum.
     """
     groups, group_of_row = np.unique(examples.groups(), return_inverse=True)
-    group_class = np.zeros(len(groups), np.int64)
-    group_class[group_of_row] = np.argsort(sorted_order(examples.classes.tolist()))[examples.y]
-    order = np.lexsort((shuffled_hashes(groups, seed), group_class))
-    return np.argsort(order)[group_of_row], group_class[order]
+    group_stratum = np.zeros(len(groups), np.int64)
+    group_stratum[group_of_row] = stratum
+    order = np.lexsort((shuffled_hashes(groups, seed), group_stratum))
+    return np.argsort(order)[group_of_row], group_stratum[order]
 
 
 def sparing_every_class(

@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from torchmedieval.config.settings import NgramConfig
 from torchmedieval.datasets.classes import as_array, check_positive, class_indices, ordered_classes
-from torchmedieval.datasets.label_check import are_fractions, fractions_error
+from torchmedieval.datasets.label_check import are_fractions
 from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.errors import InputError
 from torchmedieval.formats.arrays import from_strings
+from torchmedieval.formats.columns import listing
 
 
 def as_column(values: Any, name: str) -> list[Any]:
@@ -82,7 +83,7 @@ def examples_from_memory(
     if classes is None:
         names = list(map(str, distinct))
         if not any(isinstance(label, str) for label in distinct) and are_fractions(names):
-            raise fractions_error(names, "labels")
+            raise InputError(f"labels: {listing(names, 4)} are fractions; use TextRegressor")
         classes = ordered_classes(distinct, positive)
     check_positive(classes.tolist(), positive)
     indices = class_indices(distinct, classes.tolist(), "labels")

@@ -1,7 +1,7 @@
-"""The check of the classes found in files: header rows, joined labels, split names, fractions."""
+"""The check of the classes found in files: header rows, joined labels, split names."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 
@@ -48,8 +48,6 @@ def check_classes(examples: LabelledRows, source: str) -> None:
             f"{source}: the labels {listing(splits)} name splits, not classes; give the training "
             "split as data.train and the others as data.validation or data.test, or rename them"
         )
-    if are_fractions(names):
-        raise fractions_error(names, source)
     mostly_single = len(names) > max(FEWEST_IDS, 0.9 * len(examples))
     if mostly_single and np.median(examples.sizes) < LONGEST_ROW:
         raise InputError(
@@ -63,13 +61,6 @@ def are_fractions(names: Collection[str]) -> bool:
     if len(names) <= 2 or not all(map(NUMBER.fullmatch, names)):
         return False
     return not all(float(name.replace(",", ".")).is_integer() for name in names)
-
-
-def fractions_error(names: Sequence[str], source: str) -> InputError:
-    return InputError(
-        f"{source}: {listing(names, 4)} are fractions, not classes; group them into classes, "
-        "or put a letter before each if they are codes"
-    )
 
 
 def _headers(examples: LabelledRows, counts: np.ndarray) -> dict[int, str]:
@@ -128,8 +119,8 @@ def _joined(names: list[str], counts: np.ndarray, known: Collection[str]) -> dic
             fewest = min(rows_of.get(part, 0) for part in parts)
             if fewest and (separator is SEPARATOR or counts[index] <= RARE * fewest):
                 joined[index] = (
-                    f"the label {quoted(name)} joins several classes, and a text can have only "
-                    "one; if it is a class of its own, write it with `_`"
+                    f"the label {quoted(name)} joins several classes; if texts have several "
+                    "labels, set data.target: labels, and if it is one class, write it with `_`"
                 )
     return joined
 

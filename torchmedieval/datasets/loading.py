@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from torchmedieval.config.loading import data_path
 from torchmedieval.config.settings import DataConfig
-from torchmedieval.datasets.classes import check_positive, class_indices, ordered_classes
-from torchmedieval.datasets.label_check import bad_classes, check_classes
+from torchmedieval.datasets.cells import Cell, with_packed_labels
+from torchmedieval.datasets.label_column import LabelColumn
 from torchmedieval.datasets.rows import LabelledRows, collect
-from torchmedieval.datasets.set_aside import Causes, SetAside, by_cause
+from torchmedieval.datasets.set_aside import SetAside, by_cause
 from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.formats import Columns, MissingColumn, label_key, read_records, tidy_labels
+from torchmedieval.formats import Columns, MissingColumn, label_key, read_records
 from torchmedieval.formats.arrays import from_strings, to_numpy
 from torchmedieval.formats.columns import PLACE, listing
 
@@ -49,7 +49,7 @@ def examples_from_files(
 ) -> LabelledRows:
     """Read labelled files: of a folder that holds splits, the one named `split`.
 
-    Given `classes`, every label must be one of them.
+    Given `classes`, every label must be one of them. For a number, they are some of its values.
     """
     groups = group_columns(data)
     required = groups if data.group and (classes is None or paths == data.train) else ()
@@ -57,33 +57,30 @@ def examples_from_files(
     optional = tuple(name for name in groups if name not in fields)
     columns = Columns(data.text, data.label, data.id, fields, optional, lines=data.lines)
     columns = replace(
-        columns, split=split, preferred_text=preferred_text, join_pages=data.join_pages, places=True
+        columns_for(featuriser, columns),
+        split=split,
+        preferred_text=preferred_text,
+        join_pages=data.join_pages,
+        label_lists=True,
+        places=True,
     )
-    source, known = ", ".join(paths), [] if classes is None else list(map(str, classes))
+    if weight := data.weight if split == "train" else None:
+        columns = replace(columns, always_numbers=(*columns.always_numbers, weight))
     with by_cause(set_aside) as causes:
-        tables = _read(paths, columns_for(featuriser, columns), data.positive, causes)
-        examples, places = _collect(tables, groups, known)
-        examples = _without_bad_labels(examples, places, known, causes)
-        if len(examples) == 0:
-            if causes:
-                causes.raise_commonest()
-            raise InputError(f"{source}: no labelled rows")
-
-    present = np.flatnonzero(np.bincount(examples.y))
-    names = examples.classes[present].tolist()
-    if classes is None:
-        check_classes(examples, source)
-        classes = ordered_classes(names, data.positive)
-    check_positive(classes.tolist(), data.positive)
-    y = class_indices(names, list(map(str, classes)), source)[present.searchsorted(examples.y)]
-    return replace(examples, y=y, classes=classes, ngrams=featuriser.ngrams)
+        examples, cells, places = _collect(_read(paths, columns, data.positive, causes), groups)
+        column = LabelColumn(examples, cells, places, ", ".join(paths), causes)
+        kind = data.target or ("class" if classes is not None else column.infer_kind())
+        examples = column.as_target(kind, classes, data.positive)
+        if weight:
+            examples = column.with_weights(examples, weight)
+    return replace(examples, ngrams=featuriser.ngrams)
 
 
 def _collect(
-    tables: Iterator[pa.Table], groups: tuple[str, ...], known: list[str]
-) -> tuple[LabelledRows, SpillList]:
-    """Every row, with the labels found as its classes; and tables that say where each stands."""
-    spellings: dict[str, int] = {}
+    tables: Iterator[pa.Table], groups: tuple[str, ...]
+) -> tuple[LabelledRows, list[Cell], SpillList]:
+    """Every row, labelled with an index into the cells; and tables that say where each stands."""
+    cells: dict[str, int] = {}
     codes, places = [np.zeros(0, np.int32)], SpillList()
     filled: set[str] = set()
 
@@ -95,44 +92,22 @@ def _collect(
                     f"{table[PLACE][0]}: give either texts or tables of counts, not both"
                 )
             encoded = table["label"].combine_chunks().dictionary_encode()
-            seen = [spellings.setdefault(s, len(spellings)) for s in encoded.dictionary.to_pylist()]
+            seen = [cells.setdefault(cell, len(cells)) for cell in encoded.dictionary.to_pylist()]
             codes.append(np.array(seen, np.int32)[to_numpy(encoded.indices, np.int32)])
             filled.update(name for name in groups if table[name].null_count < len(table))
             places.append(table.select([PLACE]), table[PLACE].nbytes)
             yield table.drop_columns(PLACE)
 
-    def labels() -> tuple[np.ndarray, np.ndarray]:
-        rows = np.concatenate(codes)
-        tidy = tidy_labels(dict(zip(spellings, np.bincount(rows).tolist(), strict=True)), known)
-        index: dict[str, int] = {}
-        tidied = [index.setdefault(tidy[spelling], len(index)) for spelling in spellings]
-        return np.array(tidied, np.int32)[rows], np.array(list(index), object)
-
-    examples = collect(noting_labels(), labels)
+    examples = collect(noting_labels(), lambda: (np.concatenate(codes), np.zeros(0)))
     group_column = next((name for name in groups if name in filled), None)
-    return replace(examples, group_column=group_column), places
-
-
-def _without_bad_labels(
-    examples: LabelledRows, places: SpillList, known: list[str], causes: Causes | None
-) -> LabelledRows:
-    if len(examples) == 0 or not (reasons := bad_classes(examples, set(known))):
-        return examples
-    is_bad = np.isin(examples.y, list(reasons))
-    bad = replace(examples[is_bad], stored=places)
-    for place, label in zip(bad.table().column(0).to_pylist(), bad.y.tolist(), strict=True):
-        error = InputError(f"{place}: {reasons[label]}")
-        if causes is None:
-            raise error
-        causes(error)
-    return examples[~is_bad]
+    return replace(examples, group_column=group_column), list(map(Cell.unpack, cells)), places
 
 
 def _read(
     paths: Sequence[str], columns: Columns, positive: str | None, set_aside: SetAside | None
 ) -> Iterator[pa.Table]:
     paths = [data_path(path) for path in paths]
-    tables = read_records(paths, columns, set_aside)
+    tables = map(with_packed_labels, read_records(paths, columns, set_aside))
     try:
         return chain([next(tables)], tables)
     except StopIteration:
@@ -142,7 +117,8 @@ def _read(
             raise
         # Like the post's, a table may mark the positive class with 1 in a column of that name.
         try:
-            marked = list(read_records(paths, replace(columns, label=positive), set_aside))
+            marks = replace(columns, label=positive, label_lists=False)
+            marked = list(read_records(paths, marks, set_aside))
         except MissingColumn:
             raise missing from None
         return (_name_marks(table, positive) for table in marked)

@@ -29,8 +29,8 @@ class LabelledRows:
     first_rows: np.ndarray  # [tables + 1] where each stored table begins
     rows: np.ndarray  # [n] which rows these are
     sizes: np.ndarray  # [n] in bytes
-    y: np.ndarray  # [n] index into classes
-    classes: np.ndarray
+    y: np.ndarray  # by `kind`: [n] index into classes, [n, classes] mask, or [n, 2] range
+    classes: np.ndarray  # empty for a number
     group_column: str | None = None
     hashed: dict[str, np.ndarray] = field(default_factory=dict)  # whole columns; subsets share it
     ngrams: NgramConfig | None = None  # how the model reads texts, which decides what a repeat is

@@ -1,14 +1,16 @@
 """One run: from a config to a trained model and its figures."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from torchmedieval.config.settings import Config
+from torchmedieval.config.loading import data_path
+from torchmedieval.config.settings import Config, DataConfig
 from torchmedieval.datasets.folds import without_repeats
+from torchmedieval.datasets.kinds import kind_to_read
 from torchmedieval.datasets.loading import SetAside, examples_from_files
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
@@ -16,6 +18,7 @@ from torchmedieval.evaluation.bootstrap import intervals
 from torchmedieval.evaluation.metrics import Predictions, listed, measure
 from torchmedieval.evaluation.rule import Rule, parse_rule
 from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.formats.folders import splits_in
 from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.training.fitting import find_device, load_base
@@ -70,14 +73,25 @@ def read_splits(
     if not data.train:
         raise InputError("no training data: give --data.train FILE")
     known = None if base is None else base.classes
+    data = replace(data, target=kind_to_read(data.target, base.target.kind if base else None))
     train = examples_from_files(data.train, data, featuriser, set_aside, known)
+    data = replace(data, target=train.kind)
+    known = np.unique(train.y) if train.kind == "number" else train.classes
     given = {
-        name: examples_from_files(paths, data, featuriser, set_aside, train.classes, split=name)
+        name: examples_from_files(paths, data, featuriser, set_aside, known, split=name)
         for name, paths in (("validation", data.validation), ("test", data.test))
         if isinstance(paths, tuple) and paths
     }
     notices = [text for name, rows in given.items() for text in overlaps(name, rows, train)]
-    return train, given, notices
+    return train, given, notices + list(splits_left_out(data))
+
+
+def splits_left_out(data: DataConfig) -> Iterator[str]:
+    given = map(data_path, data.train)
+    found = splits_in([path for path in given if path != "-" and not Path(path).is_file()])
+    for name, paths in (("validation", data.validation), ("test", data.test)):
+        if name in found and not (isinstance(paths, tuple) and paths):
+            yield f"The {name} split in data.train was left out; to use it, also give data.{name}."
 
 
 def overlaps(name: str, held_out: LabelledRows, train: LabelledRows) -> Iterator[str]:
