@@ -66,7 +66,7 @@ def test_pretrained_from_a_folder(rows, capsys):
 def test_a_missing_extra_names_its_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(InputError, match=r'pip install "\.\[pretrained\]"'):
-        pretrained.sentence_embeddings("any", ["text"])
+        pretrained.Encoder("any")(["text"])
 
 
 def test_a_hidden_layer_learns_what_no_line_can():

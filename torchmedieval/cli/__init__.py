@@ -22,6 +22,7 @@ COMMANDS = {
     "evaluate": "measure a model on labelled texts",
     "filter": "keep or drop the records of a large corpus",
     "features": "turn texts into a table of named features",
+    "convert": "turn a fastText model into one of ours",
     "corpus": "download and build the training corpus",
 }
 REFUSED = 2

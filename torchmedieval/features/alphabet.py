@@ -18,7 +18,9 @@ BRACKETS = "<>()[]⟨⟩"
 ONE_LETTER_WORDS = ("CJK ", "HIRAGANA", "KATAKANA", "HALFWIDTH KATAKANA", "IDEOGRAPHIC")
 SYLLABLE_STARTS, SYLLABLE_ENDS = "เแโใไເແໂໃໄ", "ะๆະໆ"
 FOREIGN_LETTER = ord("□")
-LAST_PLAIN = 0x7F  # a plain byte is an ASCII character that stands for one ASCII code
+LAST_ASCII = 0x7F
+LAST_PLAIN = 0xFE  # a plain byte stands for one code that fits in a byte; others are marked 0xFF
+FASTTEXT_SPACES = b" \t\n\v\f\r\0"
 PAGE = 128  # characters are described a page at a time, when first met
 INVISIBLE = {*map(chr, range(0xFE00, 0xFE10)), *map(chr, range(0xE0100, 0xE01F0))}
 
@@ -33,6 +35,7 @@ class Alphabet:
     With `case`, capitals stay apart from small letters until the scanner has hashed the word.
     With `split_scripts`, scripts without spaces are cut into short words.
     With `join_brackets`, a bracket between two letters does not end a word: q<ue> is que.
+    With `verbatim`, as in fastText, each byte is its own code, and only ASCII spaces end a word.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Alphabet:
         case: bool = False,
         split_scripts: bool = False,
         join_brackets: bool = False,
+        verbatim: bool = False,
     ) -> None:
         self.punctuation, self.latin_only, self.numbers = punctuation, latin_only, numbers
         self.case, self.split_scripts, self.respell = case, split_scripts, dict(respell)
@@ -66,9 +70,11 @@ class Alphabet:
         self._lock = threading.Lock()
         self.describe_page(0)
         plain = np.full(256, LAST_PLAIN + 1, np.uint16)
-        for byte in range(LAST_PLAIN + 1):
-            if len(codes := self._codes(chr(byte))) == 1 and codes[0] <= LAST_PLAIN:
+        for byte in range(LAST_ASCII + 1):
+            if len(codes := self._codes(chr(byte))) == 1 and codes[0] <= LAST_ASCII:
                 plain[byte] = plain[byte] if byte in self.brackets else codes[0]
+        if verbatim:
+            plain[:] = [SPACE if byte in FASTTEXT_SPACES else byte for byte in range(256)]
         self.pairs = (plain[:, None] << 8 | plain).ravel()  # the same for two bytes at once
 
     def describe_page(self, page: int) -> None:

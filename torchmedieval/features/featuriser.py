@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import pyarrow as pa
 from torchmedieval.config.settings import LENGTH_COLUMN, FeatureConfig, NgramConfig
 from torchmedieval.errors import InputError
 from torchmedieval.features.alphabet import shared_alphabet
+from torchmedieval.features.fasttext import FastTextNgrams
 from torchmedieval.features.kernels.scanner import scan
 from torchmedieval.features.matrix import Matrix, NgramMatrix
 from torchmedieval.features.named import NamedFeatures
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
-from torchmedieval.features.pretrained import sentence_embeddings
+from torchmedieval.features.pretrained import Encoder, EncoderPin
 
 Extractor = Callable[[list[str]], Any]  # from texts to an array: [texts, columns]
 
@@ -24,6 +25,8 @@ Extractor = Callable[[list[str]], Any]  # from texts to an array: [texts, column
 class Featuriser:
     config: FeatureConfig
     extractor: Extractor | None = None  # a user's own
+    pin: EncoderPin | None = None  # what `config.pretrained` must be, if the model is a stored one
+    fasttext: FastTextNgrams | None = None  # a converted model's n-grams
 
     @property
     def names(self) -> list[str]:
@@ -36,14 +39,17 @@ class Featuriser:
 
     @cached_property
     def ngrams(self) -> NgramConfig | None:
-        return self.config.ngrams or (None if self.names or self.extractors else NgramConfig())
+        default = None if self.names or self.extractors else NgramConfig()
+        return self.fasttext or self.config.ngrams or default
+
+    @cached_property
+    def encoder(self) -> Encoder | None:
+        return Encoder(self.config.pretrained, self.pin) if self.config.pretrained else None
 
     @property
     def extractors(self) -> list[Extractor]:
         """The sources of dense columns that have no names."""
-        name = self.config.pretrained
-        sources = partial(sentence_embeddings, name) if name else None, self.extractor
-        return [source for source in sources if source is not None]
+        return [source for source in (self.encoder, self.extractor) if source is not None]
 
     @property
     def reads_text(self) -> bool:

@@ -18,8 +18,9 @@ from torchmedieval.features.kernels.scanner import Tokens, scan
 from torchmedieval.formats.arrays import from_strings
 
 RATE_PER = 1000  # words
-MEMORY_BITS = 20  # a million words are remembered, each in the slot that its hash begins with
-# What could tell a word on a line of its own from a word alone: [^…], flags, \W, \A, \x0a…
+MEMORY_BITS = 20  # a cache of 2^20 words, indexed by the top bits of their hashes
+# Patterns that may match a newline or the string's ends, such as [^…], flags, \W, \A and \x0a.
+# They are run on each word, not on the words joined by newlines.
 SEES_PAST_THE_WORD = re.compile(r"\[\^|\(\?[\w-]|\\[^\WwdbS]|\\b-")
 
 
@@ -69,7 +70,7 @@ class NamedFeatures:
         return matches
 
     def _recall(self, tokens: Tokens) -> np.ndarray:
-        """`_match` for the vocabulary, most of which earlier texts have had."""
+        """`_match` for the vocabulary, cached by each word's hash."""
         slots = (tokens.hashes >> 64 - MEMORY_BITS).astype(np.intp)
         with self._lock:
             is_new, bits = self._hashes[slots] != tokens.hashes, self._bits.take(slots, axis=0)

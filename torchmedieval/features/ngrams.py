@@ -5,6 +5,7 @@ from numpy import uint64 as u64
 
 from torchmedieval.config.settings import NgramConfig
 from torchmedieval.features.alphabet import Alphabet, shared_alphabet
+from torchmedieval.features.fasttext import FastTextNgrams, fasttext_matrix
 from torchmedieval.features.kernels.bags import Bags
 from torchmedieval.features.kernels.hashing import (
     cut_windows,
@@ -21,6 +22,8 @@ WORD_SQUARES = 8  # roughly what those add to a row's squared length, for each t
 
 
 def ngram_alphabet(config: NgramConfig) -> Alphabet:
+    if isinstance(config, FastTextNgrams):
+        return shared_alphabet(False, None, (), verbatim=True)
     return shared_alphabet(
         config.punctuation,
         config.accented,
@@ -35,6 +38,8 @@ def ngram_alphabet(config: NgramConfig) -> Alphabet:
 
 def ngram_matrix(tokens: Tokens, config: NgramConfig) -> tuple[NgramMatrix, np.ndarray]:
     """A row of about unit length for each window, and the first row of each text: [texts + 1]."""
+    if isinstance(config, FastTextNgrams):
+        return fasttext_matrix(tokens, config), np.arange(len(tokens.offsets))
     shift, by_word = u64(64 - config.bits), config.weighting == "words"
     columns, offsets = hash_spellings(
         tokens.hashes,

@@ -9,18 +9,30 @@ from pydantic.dataclasses import dataclass
 
 from torchmedieval.config.settings import STRICT, FeatureConfig, NetworkConfig, NgramConfig
 from torchmedieval.datasets.classes import as_array
+from torchmedieval.features.fasttext import Hashing
+from torchmedieval.features.pretrained import EncoderPin
+from torchmedieval.inference.fasttext import TabulatedLabels, Tree
 from torchmedieval.inference.targets import Number, Target, make_target
 from torchmedieval.inference.trained import Temperature, TrainedModel
 from torchmedieval.inference.weights import LinearWeights
 
 FORMAT_VERSION = 2
 Probability = Annotated[float, Field(gt=0, lt=1)]
+Node = Annotated[int, Field(ge=0, lt=1 << 31)]
 
 
 @dataclass(frozen=True, config=STRICT)
 class Bins:
     smoothing: Annotated[float, Field(gt=0)]
     coverage: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], Field(min_length=2)]
+
+
+@dataclass(frozen=True, config=STRICT)
+class Converted:
+    """What a model from fastText has in place of `features.ngrams`."""
+
+    hashing: Hashing
+    tree: list[tuple[Node, Node]] | None  # a hierarchical softmax's `Tree.children`
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -35,8 +47,8 @@ class Metadata:
     temperature: Temperature | None
     threshold: Probability | tuple[Probability, ...]
     text_column: str
-    encoder: None  # which weights `features.pretrained` stood for
-    fasttext: None  # of a converted model
+    encoder: EncoderPin | None  # of `features.pretrained`
+    fasttext: Converted | None
 
     def make_target(self) -> Target:
         each = len(self.classes) if self.target == "labels" else None
@@ -44,6 +56,10 @@ class Metadata:
             raise ValueError("thresholds")
         if len(self.classes) < 2 and self.target != "labels":
             raise ValueError("classes")
+        if self.fasttext and self.target == "labels":
+            return TabulatedLabels(as_array(self.classes))
+        if self.fasttext and self.fasttext.tree:
+            return Tree(as_array(self.classes), np.array(self.fasttext.tree))
         if self.target != "number":
             return make_target(self.target, as_array(self.classes))
         centres = np.array(self.classes, float)
@@ -57,19 +73,21 @@ def describe(trained: TrainedModel) -> dict[str, Any]:
     is_linear = isinstance(weights, LinearWeights)
     is_own = not is_linear and weights.input_layer is None  # type: ignore[union-attr]
     own_code = {"extractor": featuriser.extractor is not None, "module": is_own}
+    tree = target.children.tolist() if isinstance(target, Tree) else None
+    converted = Converted(featuriser.fasttext.hashing, tree) if featuriser.fasttext else None
     metadata = Metadata(
         target.kind,  # type: ignore[arg-type]
         trained.classes.tolist(),
         Bins(target.smoothing, target.coverage) if isinstance(target, Number) else None,
-        replace(featuriser.config, ngrams=featuriser.ngrams),
+        replace(featuriser.config, ngrams=None if converted else featuriser.ngrams),
         trained.network,
         weights.n_dense,
         [name for name, is_needed in own_code.items() if is_needed],
         trained.temperature,
         trained.threshold,
         trained.text_column,
-        None,
-        None,
+        featuriser.encoder.pin if featuriser.encoder else None,
+        converted,
     )
     return {"format": FORMAT_VERSION, **asdict(metadata)}
 

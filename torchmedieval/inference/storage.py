@@ -1,20 +1,27 @@
 """The model file: one safetensors file, with its settings as JSON in the metadata."""
 
+import errno
+import hashlib
 import json
+import shlex
+import shutil
 import zlib
 from collections.abc import Callable
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import save_file
 
-from torchmedieval.config.settings import NetworkConfig
+from torchmedieval.config.settings import FeatureConfig, NetworkConfig
 from torchmedieval.errors import InputError
+from torchmedieval.features.fasttext import Dictionary, FastTextNgrams, Hashing
 from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.features.matrix import UsedColumns
+from torchmedieval.inference.fasttext import FactoredWeights
 from torchmedieval.inference.metadata import FORMAT_VERSION, Metadata, describe, read_metadata
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.inference.weights import LinearWeights
@@ -22,6 +29,7 @@ from torchmedieval.system.writing import whole_file
 
 FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).parents[1] / "assets" / "models"
+FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MOST_WEIGHTS = 1 << 31  # a sparse file could otherwise claim any size
 
 Arrays = dict[str, np.ndarray]
@@ -31,19 +39,30 @@ def save_model(trained: TrainedModel, folder: Path) -> Path:
     path, weights = folder / FILE_NAME, trained.weights
     if path.exists() and (folder / "metrics.json").exists():
         raise InputError(f"{folder}: this is a run, whose model is never replaced; save elsewhere")
-    arrays = _linear_arrays(weights) if isinstance(weights, LinearWeights) else weights.arrays()
+    if fasttext := trained.featuriser.fasttext:
+        arrays = _converted_arrays(trained.linear, fasttext.dictionary)
+    else:
+        arrays = _linear_arrays(weights) if isinstance(weights, LinearWeights) else weights.arrays()
+    arrays = {name: np.require(array, requirements="C") for name, array in arrays.items()}
     if weights.used is not None:
         arrays["used"] = np.packbits(weights.used.mask)
     metadata = describe(trained)
     metadata["checksum"] = _checksum(metadata, arrays)
     with whole_file(path) as draft:
-        # Not safetensors' own save_file, whose files only their owner can read.
-        draft.write_bytes(save(arrays, {"torchmedieval": json.dumps(metadata)}))
+        draft.touch()
+        usual_mode = draft.stat().st_mode  # safetensors lets only the owner read its files
+        try:
+            save_file(arrays, draft, {"torchmedieval": json.dumps(metadata)})
+        except SafetensorError as error:  # such as a full disk
+            raise OSError(errno.EIO, str(error)) from error
+        draft.chmod(usual_mode)
     return path
 
 
 def find_model(name: str | Path) -> Path:
-    """A bundled model's name, a folder that holds a model, or the file itself."""
+    """A bundled model's name, a folder that holds a model, or the file itself; or their URL."""
+    if "://" in str(name):
+        return _download(str(name))
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
     path = Path(name).expanduser()
     if isinstance(name, str) and name in bundled and not (path / FILE_NAME).is_file():
@@ -52,15 +71,54 @@ def find_model(name: str | Path) -> Path:
         raise InputError(
             f"{name}: no model here; give a run folder, or one of: {', '.join(bundled)}"
         )
+    with file.open("rb") as opened:
+        _refuse_fasttext(opened.read(4), str(file))
     return file
+
+
+def _download(url: str) -> Path:
+    """A copy that lasts as long as this process, and is fetched again if the original changes."""
+    from multiprocessing.util import get_temp_dir  # which workers also remove when they end
+
+    import fsspec
+
+    try:
+        filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
+        if not path.endswith(".safetensors"):
+            inside = f"{path.rstrip('/')}/{FILE_NAME}"
+            path = inside if filesystem.isfile(inside) else path
+        if (info := filesystem.info(path))["type"] != "file":
+            raise FileNotFoundError(path)
+        copy = Path(get_temp_dir(), hashlib.sha256(f"{url} {info}".encode()).hexdigest())
+        if not copy.exists():
+            with filesystem.open(path, "rb") as source, whole_file(copy) as draft:
+                _refuse_fasttext(head := source.read(4), url)
+                with draft.open("wb") as target:
+                    target.write(head)
+                    shutil.copyfileobj(source, target)
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{url}: no model here; give a model's file, or its folder") from None
+    except Exception as error:  # each store's client has errors of its own
+        reason = " ".join(str(error).split()) or type(error).__name__
+        raise InputError(f"{url}: cannot fetch the model: {reason}") from error
+    return copy
+
+
+def _refuse_fasttext(head: bytes, name: str) -> None:
+    if head == FASTTEXT_MAGIC:
+        command = shlex.join(["torchmedieval", "convert", name, "--out", Path(name).stem])
+        raise InputError(f"{name}: this is a fastText model; first run: {command}")
 
 
 def load_model(
     name: str | Path, extractor: Extractor | None = None, module: Callable[..., Any] | None = None
 ) -> TrainedModel:
-    path = find_model(name)
+    local = find_model(name)
+    path = name if "://" in str(name) else local
     try:
-        with safe_open(path, "numpy") as file:
+        with safe_open(local, "numpy") as file:
             stored = json.loads((file.metadata() or {})["torchmedieval"])
             if (version := stored["format"]) > FORMAT_VERSION:
                 raise InputError(
@@ -79,7 +137,7 @@ def load_model(
                 )
             if part not in metadata.needs and given is not None:
                 raise InputError(f"{path}: this model takes no {part}")
-        return _assemble(metadata, arrays, Featuriser(metadata.features, extractor), module)
+        return _assemble(metadata, arrays, extractor, module)
     except InputError:
         raise
     except (SafetensorError, LookupError, ValueError, TypeError, AttributeError, RuntimeError):
@@ -88,14 +146,20 @@ def load_model(
 
 
 def _assemble(
-    metadata: Metadata, arrays: Arrays, featuriser: Featuriser, module: Callable[..., Any] | None
+    metadata: Metadata,
+    arrays: Arrays,
+    extractor: Extractor | None,
+    module: Callable[..., Any] | None,
 ) -> TrainedModel:
+    if not all(np.isfinite([a.min(initial=0), a.max(initial=0)]).all() for a in arrays.values()):
+        raise ValueError("weights")
+    if metadata.fasttext:
+        return _assemble_converted(metadata, metadata.fasttext.hashing, arrays)
+    featuriser = Featuriser(metadata.features, extractor, metadata.encoder)
     n_hashed, used = 1 << featuriser.ngrams.bits if featuriser.ngrams else 0, None
     if "used" in arrays:
         used = UsedColumns(np.unpackbits(arrays.pop("used")).astype(bool).reshape(n_hashed))
         n_hashed = len(used)
-    if not all(np.isfinite(array).all() for array in arrays.values()):
-        raise ValueError("weights")
     target, n_dense = metadata.make_target(), metadata.n_dense
     weights: Any
     if module is None and metadata.network == NetworkConfig():
@@ -109,6 +173,32 @@ def _assemble(
         weights = NetworkWeights(model, n_dense, used).load(arrays)
     settings = metadata.temperature, metadata.threshold, metadata.network, metadata.text_column
     return TrainedModel(featuriser, weights, target, *settings)
+
+
+def _converted_arrays(weights: LinearWeights, dictionary: Dictionary) -> Arrays:
+    """In float32: with float16, probabilities would stray from fastText's."""
+    arrays = {
+        f"dictionary.{part.name}": getattr(dictionary, part.name) for part in fields(Dictionary)
+    }
+    arrays |= {"hashed": weights.hashed, "output": getattr(weights, "output", None)}
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _assemble_converted(metadata: Metadata, hashing: Hashing, arrays: Arrays) -> TrainedModel:
+    hashed, output = arrays.pop("hashed"), arrays.pop("output", None)
+    dictionary = Dictionary(**{k.removeprefix("dictionary."): v for k, v in arrays.items()})
+    ngrams, target = FastTextNgrams(hashing=hashing, dictionary=dictionary), metadata.make_target()
+    hashed, n_logits = hashed.astype(np.float32, copy=False), target.n_logits
+    parts = np.zeros((0, n_logits)), hashed, np.zeros(n_logits)
+    if output is None:
+        weights, width = LinearWeights(*parts), n_logits
+    else:
+        output = output.astype(np.float32).reshape(len(output), n_logits)
+        weights, width = FactoredWeights(*parts, output=output), len(output)
+    if hashed.shape != (ngrams.n_columns, width):
+        raise ValueError("size")  # the kernels check no bounds
+    featuriser = Featuriser(FeatureConfig(), fasttext=ngrams)
+    return TrainedModel(featuriser, weights, target, metadata.temperature, metadata.threshold)
 
 
 def _linear_arrays(weights: LinearWeights) -> Arrays:
@@ -148,5 +238,5 @@ def _linear_weights(
 def _checksum(metadata: dict[str, Any], arrays: Arrays) -> int:
     checksum = zlib.crc32(json.dumps(metadata).encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].tobytes(), checksum)
+        checksum = zlib.crc32(arrays[name].ravel(), checksum)
     return checksum

@@ -1,8 +1,8 @@
-"""What processors can do and Numba has no word for, in LLVM's portable form.
+"""SIMD operations, popcount and prefetch, which Numba lacks, as portable LLVM code.
 
-A loop over a word's letters ends where the processor cannot foresee, and that costs more than the
-letters do. The `lanes` operations always take 16 numbers at once instead, so their arrays need
-that much room past the last number in use.
+A loop over a word's letters ends with a mispredicted branch, which costs more than the letters do.
+The `lanes` operations always take 16 numbers at once instead, so their arrays need that much
+padding past the last number in use. Their arguments are Numba's types and LLVM's values, not data.
 """
 
 from typing import Any

@@ -1,8 +1,7 @@
-"""Texts as numbers into a vocabulary. Training, scoring and explaining share it."""
+"""Texts as token ids into a vocabulary. Training, scoring and explaining share it."""
 
 import unicodedata
 from dataclasses import dataclass
-from typing import Any
 
 import numba
 import numpy as np
@@ -17,9 +16,9 @@ from torchmedieval.features.alphabet import (
     SPACE,
     Alphabet,
 )
-from torchmedieval.features.kernels.jit import I64, U32, U64, kernel
+from torchmedieval.features.kernels.jit import I64, U8, U16, U32, U64, kernel
 from torchmedieval.features.kernels.lanes import LANES, copy_lanes
-from torchmedieval.features.kernels.tokeniser import BLOCK, tokenise
+from torchmedieval.features.kernels.tokeniser import BLOCK, Tables, tokenise
 from torchmedieval.features.kernels.vocabulary import grown, larger_table, look_up, word_hash
 from torchmedieval.formats.texts import utf8_buffers
 
@@ -29,7 +28,7 @@ RUN_BYTES = 16384  # tokens are looked up a run at a time, while they are in the
 
 @dataclass(frozen=True)
 class Tokens:
-    """Some texts as numbers into their own vocabulary, whose entry 0 is no word at all."""
+    """Some texts as token ids into their own vocabulary, whose entry 0 is a placeholder."""
 
     ids: np.ndarray  # [tokens]
     offsets: np.ndarray  # [texts + 1] into ids
@@ -81,7 +80,7 @@ def _lower_case(letters: U32, ends: I64, hashes: U64) -> U64:
 
 
 @numba.njit(inline="always")
-def _end_of_run(data: Any, bounds: Any, pairs: Any, start: int, row: int) -> tuple[int, int]:
+def _end_of_run(data: U8, bounds: I64, pairs: U16, start: int, row: int) -> tuple[int, int]:
     """The byte at which this run stops, between two words, and the text that it stops in."""
     stop = min(start + RUN_BYTES, len(data))
     while bounds[row + 1] < stop:
@@ -92,9 +91,16 @@ def _end_of_run(data: Any, bounds: Any, pairs: Any, start: int, row: int) -> tup
 
 
 @kernel
-def _scan(data: Any, bounds: Any, pairs: Any, tables: Any, spans: Any) -> Any:
+def _scan(
+    data: U8,  # [bytes]
+    bounds: I64,  # [texts + 1] into data
+    pairs: U16,
+    tables: Tables,
+    spans: I64 | None,  # [tokens, 2], to be filled
+) -> tuple[U32, I64, I64, U64, U32, I64]:
+    """Return the ids, offsets, words, hashes, letters and letter offsets of `Tokens`."""
     offsets, words = np.zeros(len(bounds), np.int64), np.zeros(len(bounds) - 1, np.int64)
-    # All these grow if they must. Pages that stay untouched take no memory.
+    # These buffers grow when needed. Memory that is never written to costs nothing.
     room = len(data) // 4 + CODES_PER_BYTE * min(len(data), 2 * RUN_BYTES) + LANES
     ids, known_letters = np.empty(room, np.uint32), np.empty(room, np.uint32)
     keys, hashes, known_ends = np.zeros(1, u64), np.zeros(1, u64), np.zeros(2, np.int64)
@@ -143,8 +149,10 @@ def _scan(data: Any, bounds: Any, pairs: Any, tables: Any, spans: Any) -> Any:
 
 
 @kernel
-def _drop_numbers(ids: Any, offsets: Any, words: Any, letters: Any, ends: Any, spans: Any) -> None:
-    """Close up over the tokens that begin with a digit, unless a quarter of a text's words do."""
+def _drop_numbers(
+    ids: U32, offsets: I64, words: I64, letters: U32, ends: I64, spans: I64 | None
+) -> None:
+    """Remove in place the tokens that begin with a digit, if under a quarter of a text's words."""
     is_number = np.zeros(len(ends) - 1, np.uint8)
     for word in range(1, len(is_number)):
         is_number[word] = ZERO <= letters[ends[word]] <= NINE

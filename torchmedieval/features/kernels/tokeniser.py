@@ -3,14 +3,12 @@
 Indices are unsigned in the hot loops, so that Numba emits no test for negative ones.
 """
 
-from typing import Any
-
 import numba
 import numpy as np
 from numpy import uint64 as u64
 
 from torchmedieval.features.alphabet import ACCENTS, LAST_PLAIN, PAGE, PUNCTUATION, SPACE
-from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.features.kernels.jit import BOOL, I64, U8, U16, U32, U64, kernel
 from torchmedieval.features.kernels.lanes import (
     LANES,
     copy_lanes,
@@ -23,10 +21,12 @@ FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 BLOCK = 64  # letters, a bit for each
 ONE = u64(1)
 NINE = ord("9")  # the codes of letters are above it
+# An alphabet's entries, pool, kept accents and brackets; and a flag for each page that it lacks.
+Tables = tuple[U32, U32, U32, U32, BOOL]
 
 
 @kernel
-def _translate(data: Any, pairs: Any) -> Any:
+def _translate(data: U8, pairs: U16) -> U8:
     """Each byte's plain code, two bytes at a time."""
     source = data[: len(data) & ~1].view(np.uint16)
     target = np.empty(len(source) + LANES, np.uint16)
@@ -38,12 +38,12 @@ def _translate(data: Any, pairs: Any) -> Any:
 
 
 @numba.njit(inline="always")
-def _lowest_bit(bits: Any) -> Any:
+def _lowest_bit(bits: np.uint64) -> np.uint64:
     return count_bits(~bits & (bits - ONE))
 
 
 @numba.njit(inline="always")
-def _decode(data: Any, at: Any, stop: Any) -> Any:
+def _decode(data: U8, at: np.uint64, stop: np.uint64) -> tuple[np.uint64, np.uint64]:
     """The character that starts here, and how many bytes it takes."""
     byte = data[at]
     point, width = u64(byte), ONE
@@ -56,7 +56,7 @@ def _decode(data: Any, at: Any, stop: Any) -> Any:
 
 
 @numba.njit(inline="always")
-def _keeps_accent(letter: Any, accent: Any, kept_accents: Any) -> bool:
+def _keeps_accent(letter: np.uint32, accent: np.uint32, kept_accents: U32) -> bool:
     kept = False
     for row in range(len(kept_accents)):
         base = kept_accents[row, 0]
@@ -65,7 +65,7 @@ def _keeps_accent(letter: Any, accent: Any, kept_accents: Any) -> bool:
 
 
 @numba.njit(inline="always")
-def _holds(points: Any, point: Any) -> bool:
+def _holds(points: U32, point: np.uint64) -> bool:
     found = False
     for other in points:
         found |= other == point
@@ -73,7 +73,9 @@ def _holds(points: Any, point: Any) -> bool:
 
 
 @numba.njit(inline="always")
-def _find_edges(letters: Any, start: Any, stop: Any, edges: Any, n_edges: Any) -> Any:
+def _find_edges(
+    letters: U32, start: np.uint64, stop: np.uint64, edges: U64, n_edges: np.uint64
+) -> np.uint64:
     """Note each place where a space turns into a letter, or a letter into a space."""
     previous = u64(0)
     for block in range(start, stop + ONE, u64(BLOCK)):
@@ -85,7 +87,7 @@ def _find_edges(letters: Any, start: Any, stop: Any, edges: Any, n_edges: Any) -
         turns, previous = inside ^ (inside << ONE | previous), inside >> u64(BLOCK - 1)
         at, n_edges = n_edges, n_edges + count_bits(turns)
         while turns:
-            for _ in range(14):  # too many rather than a branch on each; the next overwrite them
+            for _ in range(14):  # unrolled; the next block overwrites any surplus
                 edges[at] = block + _lowest_bit(turns)
                 at, turns = at + ONE, turns & (turns - ONE)
     return n_edges
@@ -93,16 +95,16 @@ def _find_edges(letters: Any, start: Any, stop: Any, edges: Any, n_edges: Any) -
 
 @kernel
 def tokenise(
-    data: Any,
-    bounds: Any,
-    pairs: Any,
-    tables: Any,
-    letters: Any,
-    edges: Any,
-    tokens: Any,
-    words: Any,
-    places: Any,
-) -> Any:
+    data: U8,  # [bytes]
+    bounds: I64,  # [texts + 1] into data
+    pairs: U16,  # [2^16] the plain codes of each two bytes
+    tables: Tables,
+    letters: U32,
+    edges: U64,  # [2 * tokens] into letters
+    tokens: I64,  # [texts]
+    words: I64,  # [texts]
+    places: I64 | None,  # [letters, 2]
+) -> np.int64:
     """Fold the texts between `bounds`, which may reach outside the data. Return the token count.
 
     Token t is letters[edges[2t] : edges[2t + 1]]. Each text's counts are added to `tokens` and to
@@ -119,7 +121,7 @@ def tokenise(
             copy_lanes(letters, end, plain, at)
             special = lanes_above(plain, at, LAST_PLAIN)
             if special == 0 and stop - at >= u64(LANES) and places is None:
-                at, end = at + u64(LANES), end + u64(LANES)  # a branch, so the next need not wait
+                at, end = at + u64(LANES), end + u64(LANES)  # the fast path: 16 plain bytes
                 continue
             taken = min(_lowest_bit(special | ONE << u64(LANES)), stop - at)
             if places is not None:

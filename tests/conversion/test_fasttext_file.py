@@ -1,0 +1,82 @@
+"""Damaged and hostile files are refused, with little memory."""
+
+import struct
+import tracemalloc
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from torchmedieval import InputError
+from torchmedieval.conversion import fasttext_file
+from torchmedieval.conversion.fasttext import convert
+from torchmedieval.formats.arrays import from_strings
+
+PRUNED = ("cutoff", 300), ("qnorm", True)
+SEEDS = [{"loss": "hs", "n_labels": 9, "bucket": 20}, {"quantise": PRUNED}]
+EXTREMES = 0, 1, -1, 2, 255, 4096, 1 << 20, 1 << 28, 2**31 - 1, -(2**31)
+TEXTS = pa.table({"text": from_strings(["el rey de 你好 tierra", "", "é"])})
+
+
+def mutated(data, random):
+    """Most changes fall on the sizes, which are the small integers."""
+    data = bytearray(data)
+    numbers = np.ndarray(len(data) - 3, "<u4", bytes(data), strides=1)
+    sizes = np.flatnonzero((numbers > 0) & (numbers < 5000))
+    for _ in range(random.integers(1, 4)):
+        anywhere, in_header = random.integers(len(data) - 4), 4 * random.integers(23)
+        at = random.choice([anywhere, in_header, random.choice(sizes), random.choice(sizes[-12:])])
+        data[at : at + 4] = struct.pack("<i", random.choice([*EXTREMES, random.integers(2**31)]))
+    return data[: random.integers(len(data))] if random.random() < 0.1 else data
+
+
+def converts(path):
+    """False if it is refused. Any other error is a fault."""
+    try:
+        trained = convert(str(path))
+    except InputError as error:
+        assert str(error).startswith(f"{path}: ") and "\n" not in str(error)
+        return False
+    assert np.isfinite(trained.score(TEXTS).probabilities).all()
+    return True
+
+
+@pytest.mark.parametrize("settings", SEEDS, ids=str)
+def test_mutated_files_convert_or_are_refused(settings, trained_by_fasttext, tmp_path):
+    seed = trained_by_fasttext(wordNgrams=2, maxn=3, **settings)
+    random, path, outcomes = np.random.default_rng(0), tmp_path / "m.bin", []
+    assert converts(seed)
+    tracemalloc.start()
+    for _ in range(300):
+        path.write_bytes(mutated(seed.read_bytes(), random))
+        outcomes.append(converts(path))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert 0 < np.mean(outcomes) < 0.6 and peak < 100e6
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: b"", "not a fastText model"),
+        (lambda data: b"2000 300\nthe 0.1", "not a fastText model"),
+        (lambda data: data[:4] + b"\x0d" + data[5:], "format 13"),
+        (lambda data: data[:36] + b"\x02" + data[37:], "word vectors"),
+        (lambda data: data[:8] + struct.pack("<i", 2**31 - 1) + data[12:], "limit is 4,096"),
+        (lambda data: data[:200], "cut short"),
+        (lambda data: data[:-1], "cut short"),
+        (lambda data: data[:92] + bytes(1 << 20), "damaged"),
+        (lambda data: data[:-4] + struct.pack("<f", np.nan), "in its weights"),
+    ],
+)
+def test_the_cause_is_named(change, message, trained_by_fasttext, tmp_path):
+    (tmp_path / "m.bin").write_bytes(change(trained_by_fasttext(2).read_bytes()))
+    with pytest.raises(InputError, match=message):
+        convert(str(tmp_path / "m.bin"))
+
+
+def test_small_blocks_give_the_same_model(trained_by_fasttext, monkeypatch):
+    path = str(trained_by_fasttext(wordNgrams=2, maxn=3, **SEEDS[0]))
+    expected = convert(path).score(TEXTS).logits
+    monkeypatch.setattr(fasttext_file, "BLOCK_BYTES", 61)
+    np.testing.assert_array_equal(convert(path).score(TEXTS).logits, expected)
