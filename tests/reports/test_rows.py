@@ -1,5 +1,3 @@
-"""Columns are formatted all at once. The result must be that of a cell at a time."""
-
 import csv
 import io
 
@@ -28,12 +26,24 @@ def written(rows, form):
 
 @given(rows=ROWS)
 @example(rows=EDGES)
-def test_csv_is_what_the_standard_library_writes_of_guarded_cells(rows):
-    csv.writer(file := io.StringIO(), lineterminator="\n").writerows(
-        [spreadsheet_text(terminal_text(c)) if isinstance(c, str) else c for c in row]
-        for row in [NAMES, *rows, *rows]
-    )
-    assert written(rows, "csv") == file.getvalue()
+def test_csv_reads_back_as_the_guarded_cells(rows):
+    header, *found = csv.reader(io.StringIO(written(rows, "csv")))
+    assert header == ["id", "'=100%s", 'a,"b"', "n"]
+    assert [(a, b, repr(float(x)), int(n)) for a, b, x, n in found] == 2 * [
+        (*(spreadsheet_text(terminal_text(text or "")) for text in (a, b)), repr(x), n)
+        for a, b, x, n in rows
+    ]
+
+
+def test_plain_cells_are_not_quoted():
+    assert written([("a b", None, -0.25, 1)], "csv").endswith("\na b,,-0.25,1\n")
+
+
+def test_an_optional_column_appears_where_it_is_set():
+    batches = [{"id": ["a"], "note": [None]}, {"id": ["b", "c"], "note": ["why", None]}]
+    write_rows(batches, "table", file := io.StringIO())
+    assert file.getvalue() == "id\na\n\nid  note\nb   why\nc   -\n"
+    assert json_lines(batches[1]) == b'{"id":"b","note":"why"}\n{"id":"c"}\n'
 
 
 @given(rows=ROWS)

@@ -3,6 +3,8 @@
 import argparse
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from torchmedieval.errors import InputError
@@ -33,9 +35,21 @@ class SetAside:
 
 
 def add_model_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", default="medieval", help="medieval (the default), period, or a run folder"
-    )
+    # Not through inference.storage, which would make --help load NumPy and Numba.
+    files = (Path(__file__).parents[1] / "assets" / "models").glob("*.safetensors")
+    bundled = ", ".join(sorted(file.stem for file in files))
+    about = f"a run folder, or one of: {bundled} (default: medieval)"
+    parser.add_argument("--model", default="medieval", help=about)
+
+
+def add_top_labels_argument(parser: argparse.ArgumentParser) -> None:
+    def count(given: str) -> int:
+        if not given.isdecimal() or int(given) < 1:
+            raise argparse.ArgumentTypeError(f"needs a whole number from 1, not {given!r}")
+        return int(given)
+
+    about = "give the probabilities of only the K likeliest classes"
+    parser.add_argument("--top-labels", type=count, metavar="K", help=about)
 
 
 def add_input_arguments(parser: argparse.ArgumentParser, typed_text: bool = False) -> None:
@@ -73,7 +87,11 @@ def input_columns(options: argparse.Namespace, trained_on: str) -> "Columns":
 
 
 def read_inputs(
-    options: argparse.Namespace, featuriser: "Featuriser", set_aside: SetAside, trained_on: str = ""
+    options: argparse.Namespace,
+    featuriser: "Featuriser",
+    set_aside: SetAside,
+    trained_on: str = "",
+    page_starts: bool = False,
 ) -> Iterator["pa.Table"]:
     """The records that the paths or `--text` give, with the columns that the features need."""
     import pyarrow as pa
@@ -95,7 +113,7 @@ def read_inputs(
     from torchmedieval.datasets.loading import columns_for
 
     columns = columns_for(featuriser, input_columns(options, trained_on))
-    return _read(options.paths, columns, set_aside)
+    return _read(options.paths, replace(columns, page_starts=page_starts), set_aside)
 
 
 def _read(paths: list[str], columns: "Columns", set_aside: SetAside) -> Iterator["pa.Table"]:

@@ -81,7 +81,9 @@ def explain(trained: TrainedModel, record: pa.Table) -> Explanation:
     passages = []
     if n_tokens:
         pieces, places = cut(record)
-        probabilities = score_passages(trained, pieces).probabilities[:, about].tolist()
+        probabilities = [
+            p for s in score_passages(trained, pieces) for p in s.probabilities[:, about].tolist()
+        ]
         passages = list(map(Passage, *places.T.tolist(), probabilities))
     names = trained.featuriser.names
     return Explanation(

@@ -1,5 +1,7 @@
 """Cutting texts into passages of about a hundred words, at the most natural break nearby."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,6 +10,7 @@ from torchmedieval.features.kernels.jit import I64, U8, kernel
 from torchmedieval.formats.arrays import from_numpy, from_utf8, to_numpy
 from torchmedieval.formats.texts import batch_slices, row_sizes, utf8_buffers
 from torchmedieval.inference.trained import Scores, TrainedModel, batch_bytes
+from torchmedieval.system.parallel import ordered_map
 
 USUAL_WORDS, FEWEST_WORDS, MOST_WORDS = 100, 20, 150
 # What a break is worth, in words away from the usual length.
@@ -62,10 +65,15 @@ def _page_names(pages: pa.ChunkedArray, places: np.ndarray) -> pa.Array:
     return names.take(from_numpy(np.where(is_own, page, len(keys))))
 
 
-def score_passages(trained: TrainedModel, passages: pa.Table) -> Scores:
-    """In batches, since the passages of one text can be of any size in all."""
+def passage_batches(trained: TrainedModel, passages: pa.Table) -> list[pa.Table]:
+    """The passages of one text can be of any size in all, so they are scored in batches."""
     slices = batch_slices(row_sizes(passages), batch_bytes(trained.n_logits))
-    return trained.score_all(passages[rows] for rows in slices)
+    return [passages[rows] for rows in slices]
+
+
+def score_passages(trained: TrainedModel, passages: pa.Table) -> Iterator[Scores]:
+    """A batch at a time, on all cores."""
+    return ordered_map(trained.score, passage_batches(trained, passages))
 
 
 @kernel

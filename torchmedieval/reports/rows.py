@@ -1,84 +1,89 @@
-"""Rows of results, streamed as JSON lines, CSV or an aligned table.
+"""Rows of results, streamed as JSON lines, CSV or an aligned table."""
 
-Cells are formatted a column at a time: a Python call for each would take longer than the scoring.
-"""
-
-from collections.abc import Iterable
+import csv
+import io
+from collections.abc import Iterable, Iterator
+from itertools import repeat
 from typing import Any, TextIO
 
 import numpy as np
 import orjson
 import pyarrow as pa
-import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from torchmedieval.inference.passages import cut, score_passages
+from torchmedieval.formats.arrays import from_numpy, from_strings
+from torchmedieval.inference.targets import Labels, Number, TwoClasses
 from torchmedieval.inference.trained import Scores, TrainedModel
 from torchmedieval.reports.safe import (
     FORMULA,
     UNSAFE_IN_RUNNING_TEXT,
+    running_text,
     spreadsheet_text,
     terminal_texts,
 )
 
 OutputColumns = dict[str, list[Any]]  # one batch of rows
+OPTIONAL = ("page", "mixed", "note")  # JSON lines and tables have these only where they are set
 WIDEST_CELL = 60
-QUOTED = 40  # characters
 
 
 def prediction_columns(
     trained: TrainedModel, scores: Scores, top_labels: int | None = None
 ) -> OutputColumns:
-    """With two classes, the probability and logit are the positive one's; else the winner's."""
-    rows, predicted = np.arange(len(scores.logits)), trained.decide(scores)
-    probabilities, binary = scores.probabilities, trained.n_logits == 1
-    columns = {
-        "label": trained.classes[predicted].tolist(),
-        "probability": probabilities[rows, 1 if binary else predicted].tolist(),
-        "logit": scores.logits[rows, 0 if binary else predicted].tolist(),
-    }
-    if not binary:
-        columns["probabilities"] = likeliest(trained.classes, probabilities, top_labels)
-    for row in np.flatnonzero(scores.blank):
-        columns["label"][row] = None
+    """`top_labels` bounds `probabilities`; with 0 there is no such column."""
+    target, decided = trained.target, trained.decide(scores)
+    if isinstance(target, Number):
+        values = np.vstack([decided, target.interval(scores.logits).T])
+        cells = np.where(scores.blank, np.array(None), values).tolist()
+        return dict(zip(("value", "low", "high"), cells, strict=True))
+    if isinstance(target, Labels):
+        columns: OutputColumns = {"labels": [target.classes[mask].tolist() for mask in decided]}
+    else:
+        rows = np.arange(len(decided))
+        columns = {"label": target.classes[decided].tolist()}
+        for row in np.flatnonzero(scores.blank):
+            columns["label"][row] = None
+        if isinstance(target, TwoClasses):  # the positive class's, whichever wins
+            probability, logit = scores.probabilities[:, 1], scores.logits[:, 0]
+            return columns | {"probability": probability.tolist(), "logit": logit.tolist()}
+        columns["probability"] = scores.probabilities[rows, decided].tolist()
+        columns["logit"] = scores.logits[rows, decided].tolist()
+    if top_labels != 0:
+        columns["probabilities"] = likeliest(target.classes, scores.probabilities, top_labels)
     return columns
 
 
 def likeliest(classes: np.ndarray, chances: np.ndarray, most: int | None) -> list[dict[str, float]]:
     """For each row, every class's probability; or those of the likeliest few, in order."""
-    names = np.array([str(label) for label in classes], object)
-    if most is None or most >= len(names):
-        return [dict(zip(names.tolist(), row, strict=True)) for row in chances.tolist()]
-    top = np.argpartition(-chances, most - 1, axis=1)[:, :most]
+    names = classes.astype(str)
+    if most is None:
+        keys = names.tolist()
+        return [dict(zip(keys, row, strict=True)) for row in chances.tolist()]
+    top = np.argpartition(-chances, min(most, len(names)) - 1, axis=1)[:, :most]
     top = np.take_along_axis(top, np.argsort(-np.take_along_axis(chances, top, 1), stable=True), 1)
     values = np.take_along_axis(chances, top, 1).tolist()
     return [dict(zip(*pair, strict=True)) for pair in zip(names[top].tolist(), values, strict=True)]
 
 
-def passage_columns(trained: TrainedModel, table: pa.Table, quote: bool) -> OutputColumns:
-    """Each passage is scored as a text of its own. With `quote`, its row shows how it begins."""
-    passages, places = cut(table)
-    columns = {
-        "id": passages["id"].to_pylist(),
-        "start": places[:, 0].tolist(),
-        "end": places[:, 1].tolist(),
-        **prediction_columns(trained, score_passages(trained, passages)),
-    }
-    if quote:
-        starts = pc.utf8_slice_codeunits(passages["text"], 0, 2 * QUOTED).to_pylist()
-        columns["begins"] = [" ".join(start.split())[:QUOTED] for start in starts]
-    return columns
-
-
 def json_lines(columns: OutputColumns) -> bytes:
-    keys = (orjson.dumps(name).replace(b"%", b"%%") for name in columns)
-    layout = b"{" + b",".join(key + b":%b" for key in keys) + b"}\n"
-    return b"".join(map(layout.__mod__, zip(*map(_json_cells, columns.values()), strict=True)))
+    lines = io.BytesIO()  # not a join: each of orjson's results holds 4 KB until it is freed
+    for row in _records(columns):
+        lines.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+    return lines.getvalue()
 
 
-def _json_cells(values: list[Any]) -> list[bytes]:
-    if not values or isinstance(values[0], dict):  # copied, as each holds on to 4 KB of room
-        return [memoryview(orjson.dumps(value)).tobytes() for value in values]
-    return orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")  # one on a line
+def _records(columns: OutputColumns) -> Iterator[dict[str, Any]]:
+    columns = _without_empty(columns)
+    optional = [name for name in OPTIONAL if name in columns]
+    for row in map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))):
+        for name in optional:
+            if row[name] is None:
+                del row[name]
+        yield row
+
+
+def _without_empty(columns: OutputColumns) -> OutputColumns:
+    return {name: cells for name, cells in columns.items() if name not in OPTIONAL or any(cells)}
 
 
 def write_rows(batches: Iterable[OutputColumns], form: str, file: TextIO) -> None:
@@ -94,49 +99,70 @@ def _write_jsonl(batches: Iterable[OutputColumns], file: TextIO) -> None:
 
 
 def _write_csv(batches: Iterable[OutputColumns], file: TextIO) -> None:
+    """By Arrow: the csv module makes the whole command a third slower on short records."""
     for index, columns in enumerate(batches):
-        if by_class := columns.pop("probabilities", None):
-            columns |= {f"P({name})": [row[name] for row in by_class] for name in by_class[0]}
         if index == 0:
-            file.write(",".join(_csv_cells(list(columns))) + "\n")
-        rows = zip(*map(_csv_cells, columns.values()), strict=True)
-        file.write("\n".join([*map(",".join, rows), ""]))
+            csv.writer(file, lineterminator="\n").writerow(_csv_texts("", list(columns)))
+        arrays, quoting = [], "none"  # Arrow quotes all strings or none
+        for name, values in columns.items():
+            if set(map(type, values)) in ({float}, {int}):
+                arrays.append(from_numpy(np.array(values)))
+            else:
+                arrays.append(from_strings(texts := _csv_texts(name, values)))
+                quoting = "needed" if any(map("".join(texts).__contains__, ',"\n')) else quoting
+        options = arrow_csv.WriteOptions(include_header=False, quoting_style=quoting)
+        lines = io.BytesIO()
+        arrow_csv.write_csv(pa.Table.from_arrays(arrays, list(columns)), lines, options)
+        file.write(lines.getvalue().decode())
 
 
-def _csv_cells(values: list[Any]) -> list[str]:
+def _csv_texts(name: str, values: list[Any]) -> list[str]:
     kinds = set(map(type, values))
-    if kinds == {float}:  # orjson is faster than `repr`, and differs only where that has exponents
-        cells, sizes = orjson.dumps(values).decode()[1:-1].split(","), np.abs(values)
-        for row in np.flatnonzero(~((sizes >= 1e-4) & (sizes < 1e16))).tolist():
-            cells[row] = repr(values[row])
-        return cells
-    cells = terminal_texts(["" if value is None else str(value) for value in values])
-    if str in kinds and any(map(FORMULA.match, set(cells))):
-        cells = list(map(spreadsheet_text, cells))
-    if _needs_quotes("".join(cells)):
-        cells = ['"' + c.replace('"', '""') + '"' if _needs_quotes(c) else c for c in cells]
-    return cells
+    if list in kinds:  # as JSON, which reads back as labels
+        values = [orjson.dumps(names).decode() for names in values]
+    elif dict in kinds:
+        values = [shares and _mixture(shares) for shares in values]
+    texts = ["" if value is None else str(value) for value in values]
+    texts = list(map(running_text, texts)) if name == "text" else terminal_texts(texts)
+    if kinds & {str, dict} and any(map(FORMULA.match, set(texts))):
+        return list(map(spreadsheet_text, texts))
+    return texts
 
 
-def _needs_quotes(text: str) -> bool:
-    return "," in text or '"' in text
+def _mixture(shares: dict[str, float]) -> str:
+    return " + ".join(f"{name} {share:.0%}" for name, share in shares.items())
 
 
 def _write_table(batches: Iterable[OutputColumns], file: TextIO) -> None:
-    layout = ""
-    for columns in batches:
-        columns.pop("probabilities", None)
-        cells = list(map(_table_cells, columns.values()))
-        if not layout and cells[0]:  # the first batch sets the widths, so that rows can stream
+    """The first batch sets the widths, so that rows can stream. A new column starts a new table."""
+    layout, shown = "", list[str]()
+    for batch in batches:
+        wanted = _without_empty(batch)
+        columns = {name: batch[name] for name in batch if name in wanted or name in shown}
+        cells = [terminal_texts(_table_cells(name, values)) for name, values in columns.items()]
+        if list(columns) != shown and cells[0]:
+            fields = []
             for (name, values), texts in zip(columns.items(), cells, strict=True):
                 width = min(max(len(name), *map(len, texts)), WIDEST_CELL)
-                layout += f"%{'' if isinstance(values[0], int | float) else '-'}{width}s  "
-            layout = layout.rstrip() + "\n"
-            file.write(layout % tuple(terminal_texts(list(columns))))
+                is_number = any(isinstance(value, int | float) for value in values)
+                fields.append(f"%{width}s" if is_number else f"%-{width}s")
+            fields[-1] = fields[-1] if is_number else "%s"
+            layout = "  ".join(fields) + "\n"
+            file.write("\n" * bool(shown) + layout % tuple(terminal_texts(shown := list(columns))))
         file.write("".join(map(layout.__mod__, zip(*cells, strict=True))))
 
 
-def _table_cells(values: list[Any]) -> list[str]:
-    return terminal_texts(
-        [f"{v:.3f}" if isinstance(v, float) else "-" if v is None else str(v) for v in values]
-    )
+def _table_cells(name: str, values: list[Any]) -> list[str]:
+    if name == "probabilities":
+        values = [", ".join(f"{key} {p:.3f}" for key, p in row.items()) for row in values]
+    elif name == "labels":
+        values = [", ".join(map(str, row)) or None for row in values]
+    elif name == "mixed":
+        values = [shares and _mixture(shares) for shares in values]
+    form = short_value if name in ("value", "low", "high") else "{:.3f}".format
+    return [form(v) if type(v) is float else "-" if v is None else str(v) for v in values]
+
+
+def short_value(value: float) -> str:
+    """A year without decimals, and a grade or a share with three digits."""
+    return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
