@@ -9,12 +9,13 @@ from sklearn.calibration import calibration_curve
 
 from torchmedieval.datasets.rows import collect
 from torchmedieval.evaluation.bootstrap import (
-    accuracy_interval,
-    intervals,
+    mean_interval,
     paired_test,
     permutation_p,
+    share_interval,
 )
-from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
+from torchmedieval.evaluation.metrics import intervals
+from torchmedieval.evaluation.one_class import ClassPredictions
 from torchmedieval.inference.targets import make_target
 from torchmedieval.inference.trained import Scores
 from torchmedieval.reports import tables
@@ -27,7 +28,7 @@ def predictions(y, logits):
     table = pa.table({"id": [str(row) for row in range(len(y))]})
     examples = collect([table], lambda: (y, np.arange(k)))
     decided = logits.argmax(1) if k > 2 else (logits[:, 0] > 0).astype(int)
-    return Predictions(
+    return ClassPredictions(
         examples,
         Scores(make_target("class", np.arange(k)), logits, np.ones(len(y), int), y < 0),
         decided,
@@ -45,7 +46,7 @@ def noisy(k, seed, n=200):
 @pytest.mark.parametrize(("seed", "beta"), [(0, 1), (1, 2), (2, 0.5)])
 def test_every_figure_matches_scikit_learn(k, seed, beta):
     given = noisy(k, seed)
-    ours, y, said, p = measure(given, beta), given.y, given.predicted, given.scores.probabilities
+    ours, y, said, p = given.measure(beta), given.y, given.predicted, given.scores.probabilities
     assert ours["confusion"] == oracle.confusion_matrix(y, said).tolist()
     assert ours["accuracy"] == pytest.approx(oracle.accuracy_score(y, said))
     assert ours["majority_baseline"] == stats.mode(y).count / len(y)
@@ -71,7 +72,7 @@ def test_every_figure_matches_scikit_learn(k, seed, beta):
 def test_the_textbooks_three_classes():
     counts = np.array([[8, 10, 1], [5, 60, 50], [3, 30, 200]])  # predicted in rows
     said, y = np.divmod(np.repeat(np.arange(9), counts.ravel()), 3)
-    ours = measure(predictions(y, np.eye(3)[said]))
+    ours = predictions(y, np.eye(3)[said]).measure()
     precisions = [
         row["precision"] for row in [*ours["per_class"].values(), ours["macro"], ours["micro"]]
     ]
@@ -80,14 +81,14 @@ def test_the_textbooks_three_classes():
 
 def test_very_sure_texts_are_still_ranked_and_their_loss_is_finite():
     given = predictions([0, 0, 1, 1], np.array([[45.0], [800], [900], [1000]]))
-    assert measure(given)["roc_area"] == 1
-    assert measure(given)["log_loss"] == pytest.approx(845 / 4)
-    assert [mistake["gold"] for mistake in surest_mistakes(given)] == [0, 0]
+    assert given.measure()["roc_area"] == 1
+    assert given.measure()["log_loss"] == pytest.approx(845 / 4)
+    assert [mistake["gold"] for mistake in given.worst_mistakes()] == [0, 0]
 
 
 def test_what_is_undefined_is_null():
     given = predictions([0, 0, 0], np.array([[3.0, 0, 0], [3, 0, 0], [0, 3, 0]]))
-    ours = json.loads(json.dumps(measure(given), allow_nan=False))
+    ours = json.loads(json.dumps(given.measure(), allow_nan=False))
     assert ours["roc_area"] is ours["per_class"]["1"]["recall"] is None
     expected = oracle.f1_score(given.y, given.predicted, average="macro")
     assert ours["macro"]["f_score"] == pytest.approx(expected)
@@ -128,15 +129,15 @@ def test_the_paired_test_matches_scipy():
     exact = stats.permutation_test(
         by_group, lambda a, b: a.sum() - b.sum(), permutation_type="samples"
     )
-    result = paired_test(ours, theirs, groups)
+    result = paired_test(leads := 1.0 * ours - theirs, groups)
     assert result["difference"] == pytest.approx(ours.mean() - theirs.mean())
     assert result["p"] == pytest.approx(exact.pvalue, abs=0.01)
-    assert paired_test(theirs, ours, groups)["p"] == result["p"]
-    assert paired_test(ours, ours, groups)["p"] == 1
+    assert paired_test(-leads, groups)["p"] == result["p"]
+    assert paired_test(0 * leads, groups)["p"] == 1
 
 
 def test_two_groups_prove_nothing():
-    result = paired_test(np.array([1, 1, 1, 1], bool), np.array([0, 0, 0, 1], bool), [0, 0, 1, 1])
+    result = paired_test(np.array([1, 1, 1, 0]), [0, 0, 1, 1])
     assert result["p"] == pytest.approx(0.5, abs=0.01) and result["interval"] is None
 
 
@@ -159,7 +160,7 @@ def test_the_paired_test_holds_its_level(n_groups, size, monkeypatch):
 def test_intervals_of_ten_groups_hold_the_truth():
     random, groups = np.random.default_rng(0), np.repeat(np.arange(10), 20)
     right = random.random((150, 200)) < random.beta(3, 2, (150, 10))[:, groups]
-    ends = np.array([accuracy_interval(trial, groups) for trial in right])
+    ends = np.array([share_interval(trial, groups) for trial in right])
     assert np.mean((ends[:, 0] <= 0.6) & (ends[:, 1] >= 0.6)) >= 0.91
 
 
@@ -169,7 +170,7 @@ def test_intervals_of_ten_groups_hold_the_truth():
 def test_a_model_that_does_not_beat_the_majority_is_said_to(right, verdict):
     y = np.arange(40) % 2
     given = predictions(y, (np.where(np.arange(40) < right, y, 1 - y) - 0.5)[:, None])
-    figures = measure(given) | {"intervals": intervals(given, np.arange(40))}
+    figures = given.measure() | {"intervals": intervals(given, np.arange(40))}
     for table in (
         tables.overview(figures),
         tables.splits({"train": figures, "validation": figures, "test": None}),
@@ -182,8 +183,15 @@ def test_figures_and_tables_stay_small_with_very_many_classes():
     y = np.arange(2500)
     said = np.where(y < 100, 7, y)
     given = predictions(y, np.eye(2500, dtype=np.float32)[said])
-    figures = measure(given) | {"intervals": intervals(given, y)}
+    figures = given.measure() | {"intervals": intervals(given, y)}
     assert figures["confusion"] is None and len(json.dumps(figures)) < 300_000
     assert figures["commonest_confusions"][0] == {"gold": "0", "label": "7", "rows": 1}
     assert figures["macro"]["recall"] == pytest.approx(2401 / 2500)
     assert [len(table(figures).rows) for table in (tables.confusion, tables.by_class)] == [20, 42]
+
+
+def test_pooling_very_many_groups_changes_neither_interval_nor_test():
+    values = np.random.default_rng(0).normal(0.01, 1, 20_000)
+    exact, groups = stats.ttest_1samp(values, 0), np.arange(20_000)
+    assert mean_interval(values, groups) == pytest.approx(exact.confidence_interval(), abs=0.002)
+    assert permutation_p(values, groups) == pytest.approx(exact.pvalue, abs=0.03)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from typing import Any, cast
 
 from torchmedieval.cli.inputs import (
     SetAside,
@@ -23,6 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--against", metavar="M2", help="a model, a rule such as 'yu_su > 5', or rule: the post's")
     add("--beta", type=float, default=1.0, help="of the F score; above 1, recall counts for more")
+    add(
+        "--within",
+        type=float,
+        action="append",
+        metavar="X",
+        help="of a number: give the share of rows with an error of X or less; repeatable",
+    )
     add("--format", choices=["table", "json"], default="table")
 
 
@@ -33,13 +41,14 @@ def run(options: argparse.Namespace) -> int:
     from torchmedieval.config.settings import DataConfig
     from torchmedieval.datasets.loading import examples_from_files
     from torchmedieval.evaluation.baseline import find_baseline
-    from torchmedieval.evaluation.bootstrap import intervals, paired_test
-    from torchmedieval.evaluation.metrics import Predictions, measure, surest_mistakes
+    from torchmedieval.evaluation.metrics import compare, intervals, predict
     from torchmedieval.evaluation.slices import LENGTH, slices
     from torchmedieval.inference.storage import load_model
     from torchmedieval.reports.terminal import print_evaluation
 
     trained, set_aside = load_model(options.model), SetAside()
+    if options.within and trained.target.kind != "number":
+        raise InputError("--within needs a model that predicts a number")
     baseline = find_baseline(options.against, trained) if options.against else None
     data = DataConfig(
         text=options.text_column or "text",
@@ -48,7 +57,8 @@ def run(options: argparse.Namespace) -> int:
         id=options.id_column,
         lines=options.lines,
         join_pages=options.join_pages,
-        positive=str(trained.classes[1]) if len(trained.classes) == 2 else None,
+        target=cast(Any, trained.target.kind),
+        positive=trained.target.positive,
     )
     fields = tuple(
         name for name in (*options.by, options.group) if name not in (None, LENGTH, "label")
@@ -65,22 +75,24 @@ def run(options: argparse.Namespace) -> int:
         preferred_text=preferred_text(options, trained.text_column),
     )
 
-    predictions, groups = Predictions.of(trained, examples), examples.groups()
+    predictions, groups = predict(trained, examples), examples.groups()
     figures = {
-        "classes": trained.classes.tolist(),
+        "classes": examples.classes.tolist(),
         "threshold": trained.threshold,
-        **measure(predictions, options.beta),
+        **predictions.measure(options.beta),
         "intervals": intervals(predictions, groups, options.beta),
         "by": {field: slices(predictions, field, groups) for field in options.by},
         "against": None,
-        "mistakes": surest_mistakes(predictions),
+        "mistakes": predictions.worst_mistakes(),
     }
-    if baseline:
-        theirs = baseline.decide(examples) == examples.y
-        figures["against"] = {
-            "name": baseline.name,
-            **paired_test(predictions.right, theirs, groups),
+    if options.within:
+        shares = {
+            f"{most:g}": float((predictions.errors <= most).mean()) for most in options.within
         }
+        figures["within"] = shares
+    if baseline:
+        compared = compare(predictions, baseline.decide(examples), groups)
+        figures["against"] = {"name": baseline.name, **compared}
     if options.format == "json":
         print(json.dumps(figures, indent=2))
     else:

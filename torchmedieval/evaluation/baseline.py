@@ -8,6 +8,7 @@ import numpy as np
 
 from torchmedieval.config.loading import load_config
 from torchmedieval.datasets.classes import class_indices
+from torchmedieval.datasets.kinds import KINDS
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.evaluation.rule import CONDITION, parse_rule
@@ -20,7 +21,7 @@ from torchmedieval.inference.trained import TrainedModel
 class Baseline:
     name: str
     featuriser: Featuriser
-    decide: Callable[[LabelledRows], np.ndarray]  # as indices into our classes
+    decide: Callable[[LabelledRows], np.ndarray]  # in terms of our classes
 
     def features_with(self, ours: Featuriser) -> Featuriser:
         """Features that need every column that either side needs, to read the input once."""
@@ -36,15 +37,27 @@ def find_baseline(name: str, trained: TrainedModel) -> Baseline:
     if (name == "rule" or CONDITION.match(name)) and not Path(name).exists():
         return rule_baseline(name, trained)
     other = load_model(name)
-    ours = class_indices(other.classes.tolist(), trained.classes.tolist(), f"--against {name}")
-    return Baseline(
-        name, other.featuriser, lambda rows: ours[other.decide(other.score_all(rows.batches()))]
-    )
+    if (kind := trained.target.kind) != other.target.kind:
+        raise InputError(
+            f"--against {name}: it predicts {KINDS[other.target.kind]}, not {KINDS[kind]}"
+        )
+    names = [] if kind == "number" else other.classes.tolist()
+    ours = class_indices(names, trained.classes.tolist(), f"--against {name}")
+
+    def decide(rows: LabelledRows) -> np.ndarray:
+        decided = other.decide(other.score_all(rows.batches()))
+        if kind == "labels":
+            mask = np.zeros_like(rows.y)
+            mask[:, ours] = decided
+            return mask
+        return ours[decided] if kind == "class" else decided
+
+    return Baseline(name, other.featuriser, decide)
 
 
 def rule_baseline(text: str, trained: TrainedModel) -> Baseline:
     """The post's rule keeps the post's own features, however our model measures theirs."""
-    if len(trained.classes) != 2:
+    if trained.target.positive is None:
         raise InputError("--against: a rule can only tell two classes apart")
     post, featuriser = load_config("post", {}), trained.featuriser
     is_post = text == "rule" or text.replace(" ", "") == str(post.rule).replace(" ", "")
@@ -54,5 +67,5 @@ def rule_baseline(text: str, trained: TrainedModel) -> Baseline:
     named = featuriser.config.named
     used = dict.fromkeys(match[1] for match in CONDITION.finditer(text) if match[1] in named)
     units = "; ".join(f"{name}: {named[name].measure}" for name in used)
-    name = f"the rule: {trained.classes[1]} if {text}" + (f" ({units})" if units else "")
+    name = f"the rule: {trained.target.positive} if {text}" + (f" ({units})" if units else "")
     return Baseline(name, featuriser, rule.decide_all)

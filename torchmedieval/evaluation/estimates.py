@@ -7,7 +7,7 @@ from scipy.special import chdtrc, ndtr, ndtri
 
 from torchmedieval.config.settings import Config
 from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.evaluation.metrics import finite
+from torchmedieval.evaluation.predictions import finite
 from torchmedieval.evaluation.separation import is_separated, separating_features
 from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.targets import log_softmax

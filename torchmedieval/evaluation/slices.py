@@ -1,13 +1,11 @@
 """The figures for each value of a field, or for each band of length."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from torchmedieval.errors import InputError
-from torchmedieval.evaluation.bootstrap import accuracy_interval
-from torchmedieval.evaluation.metrics import Predictions, headline
+from torchmedieval.evaluation.predictions import Figures, Predictions, rows_by_value
 from torchmedieval.formats.arrays import to_numpy
 
 LENGTH = "length"
@@ -16,32 +14,32 @@ MOST_VALUES = 20_000
 MOST_WITH_INTERVALS = 30
 
 
-def slices(predictions: Predictions, field: str, groups: np.ndarray) -> dict[str, dict[str, Any]]:
-    names, index = by_length(predictions) if field == LENGTH else by_field(predictions, field)
-    if len(names) > MOST_VALUES:
-        raise InputError(f"--by {field}: {len(names):,} values, and the limit is {MOST_VALUES:,}")
-    cuts = np.cumsum(np.bincount(index, minlength=len(names)))[:-1]
+def slices(predictions: Predictions, field: str, groups: np.ndarray) -> dict[str, Figures]:
+    if field == "label":  # as tidied, so that `Medieval` and `medieval` are one
+        parts = predictions.by_label()
+    else:
+        parts = by_length(predictions) if field == LENGTH else by_field(predictions, field)
     figures = {}
-    for name, rows in zip(names, np.split(np.argsort(index, kind="stable"), cuts), strict=True):
+    for name, rows in parts.items():
         if len(rows):
-            figures[name] = headline(part := predictions[rows])
-            if len(names) <= MOST_WITH_INTERVALS:
-                figures[name]["interval"] = accuracy_interval(part.right, groups[rows])
+            figures[name] = (part := predictions[rows]).headline()
+            if len(parts) <= MOST_WITH_INTERVALS:
+                figures[name]["interval"] = part.main_interval(groups[rows])
     return figures
 
 
-def by_length(predictions: Predictions) -> tuple[list[str], np.ndarray]:
+def by_length(predictions: Predictions) -> dict[str, np.ndarray]:
     if "text" not in predictions.examples.column_names and predictions.scores.n_words.max() <= 1:
         raise InputError("--by length needs texts")
     names = [f"{start}-{end - 1} words" for start, end in pairwise(BAND_STARTS)]
     bands = np.searchsorted(BAND_STARTS, predictions.scores.n_words, side="right") - 1
-    return [*names, f"{BAND_STARTS[-1]}+ words"], bands
+    return rows_by_value([*names, f"{BAND_STARTS[-1]}+ words"], bands)
 
 
-def by_field(predictions: Predictions, field: str) -> tuple[list[str], np.ndarray]:
-    if field == "label":  # as tidied, so that `Medieval` and `medieval` are one
-        return predictions.names, predictions.y
+def by_field(predictions: Predictions, field: str) -> dict[str, np.ndarray]:
     encoded = predictions.examples.table([field])[field].combine_chunks().dictionary_encode()
     values = np.array([str(value).strip() for value in encoded.dictionary.to_pylist()], object)
     names, index = np.unique(values, return_inverse=True)
-    return names.tolist(), index[to_numpy(encoded.indices, np.int32)]
+    if len(names) > MOST_VALUES:
+        raise InputError(f"--by {field}: {len(names):,} values, and the limit is {MOST_VALUES:,}")
+    return rows_by_value(names.tolist(), index[to_numpy(encoded.indices, np.int32)])

@@ -35,6 +35,11 @@ class Classes:
     def n_logits(self) -> int:
         return len(self.classes)
 
+    @property
+    def positive(self) -> str | None:
+        """The class that a lone logit speaks for, if there are just two."""
+        return None
+
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         """[rows, logits] to [rows, classes]; exact where a probability would round to 0."""
         return log_softmax(logits)
@@ -80,6 +85,10 @@ class TwoClasses(Classes):
     @property
     def n_logits(self) -> int:
         return 1
+
+    @property
+    def positive(self) -> str:
+        return str(self.classes[1])
 
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
         return log_sigmoid(logits * [-1, 1])

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.evaluation.metrics import Predictions
+from torchmedieval.evaluation.metrics import predict
 from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.progress import unit
@@ -17,6 +17,7 @@ from torchmedieval.training.search import Stage
 from torchmedieval.training.stopping import Progress
 
 SAMPLE_ROWS, SAMPLE_BYTES, LONGEST_TEXT = 5000, 2 << 20, 20_000
+SAMPLE_LOGITS = 1 << 21
 SPACING = 1.15  # thousands of full-batch steps would be slow to log, and the late ones are alike
 
 
@@ -42,9 +43,8 @@ class History:
                 "loss/total": progress.data_loss + progress.penalty,
             }
             for name, rows in sets.items():
-                predictions = Predictions.of(trained, rows.examples, rows.scores(trained))
-                scalars[f"{name}/accuracy"] = float(predictions.right.mean())
-                scalars[f"{name}/log_loss"] = float(predictions.losses.mean())
+                curve = predict(trained, rows.examples, rows.scores(trained)).curve()
+                scalars |= {f"{name}/{key}": value for key, value in curve.items()}
             self.unit = unit(progress)
             self.epochs.append(progress.epoch)
             self.scalars.append(scalars)
@@ -55,7 +55,8 @@ class History:
 
 def sample(examples: LabelledRows) -> LabelledRows:
     """Random rows, few enough to look at again and again. Of a book, only its middle."""
-    rows = np.random.default_rng(0).choice(len(examples), min(len(examples), SAMPLE_ROWS), False)
+    most = min(len(examples), SAMPLE_ROWS, SAMPLE_LOGITS // max(len(examples.classes), 1))
+    rows = np.random.default_rng(0).choice(len(examples), most, False)
     fits = np.minimum(examples.sizes[rows], LONGEST_TEXT).cumsum() <= SAMPLE_BYTES
     some = examples[np.sort(rows[fits])]
     if "text" not in some.column_names or some.sizes.max() <= LONGEST_TEXT:

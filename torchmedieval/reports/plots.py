@@ -2,24 +2,45 @@
 
 import io
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.axes import Axes
-from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
-from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.datasets.ranges import middles
+from torchmedieval.evaluation.predictions import Predictions
 from torchmedieval.reports.safe import terminal_text
+from torchmedieval.reports.tables import MOST_CONFUSED
 
 # Okabe and Ito's palette. Orange speaks for the positive class, and blue against it.
 BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#777777"
 COLOURS = (BLUE, ORANGE, "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 MARKERS = "o^sDvPX*"
 LINES = ("-", "--", ":", "-.")
-MOST_PATHS = 6
+MOST_PATHS, MOST_POINTS, MOST_NAMED = 6, 600, 8
+
+
+class Plot(NamedTuple):
+    title: str
+    caption: str
+    axes: Axes
+    tag: str = ""  # in TensorBoard
+
+
+def main_plot(predictions: Predictions, figures: dict[str, Any]) -> Plot:
+    """The one that shows where the model goes wrong."""
+    if figures["target"] == "number":
+        caption = "Perfect answers lie on the dotted line. A range is drawn at its middle."
+        axes = against_truth(middles(predictions.y), predictions.predicted)
+        return Plot("Predicted against true", caption, axes, "predicted_against_true")
+    if figures["target"] == "class" and len(predictions.names) <= MOST_CONFUSED:
+        caption = "A cell's shade is its share of its true class."
+        return Plot("Confusion matrix", caption, confusion(figures), "confusion")
+    caption = "A mark for each label, larger for more rows. One that is never given is at 0."
+    return Plot("Precision and recall", caption, by_label(figures), "precision_and_recall")
 
 
 def new_axes(x: str, y: str, left: float = 0.15, bottom: float = 0.15) -> Axes:
@@ -88,6 +109,32 @@ def confusion(figures: dict[str, Any]) -> Axes:
     return axes
 
 
+def by_label(figures: dict[str, Any]) -> Axes:
+    axes = new_axes("recall", "precision")
+    by_size = sorted(figures["per_class"].items(), key=lambda item: -item[1]["rows"])
+    points = [[rates[key] or 0 for key in ("recall", "precision", "rows")] for _, rates in by_size]
+    recall, precision, rows = np.array(points[:MOST_POINTS], float).T
+    sizes = 8 + 150 * rows / max(rows.max(), 1) / max(len(rows) / 40, 1)
+    axes.scatter(recall, precision, sizes, color=BLUE, alpha=0.5, linewidths=0)
+    named: list[tuple[float, float]] = []
+    for (name, _), x, y in zip(by_size, recall, precision, strict=False):
+        if len(named) < MOST_NAMED and all(abs(x - a) > 0.3 or abs(y - b) > 0.06 for a, b in named):
+            named.append((x, y))
+            side = "right" if x > 0.7 else "left"
+            axes.text(x, y + 0.025, plain(name), size=8, ha=side)
+    axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.08))
+    return axes
+
+
+def against_truth(truth: np.ndarray, predicted: np.ndarray) -> Axes:
+    axes, some = new_axes("truth", "predicted"), np.random.default_rng(0).permutation(len(truth))
+    axes.axline((truth[0], truth[0]), slope=1, color=GREY, linestyle=":")
+    some = some[:MOST_POINTS]
+    axes.plot(truth[some], predicted[some], "o", color=BLUE, ms=4, alpha=0.3, mew=0)
+    axes.update_datalim([(end, end) for end in (truth[some].min(), truth[some].max())])
+    return axes
+
+
 def calibration(figures: dict[str, Any], heading: str) -> Axes:
     axes, bins = new_axes(f"stated {heading}", "how often it was so"), figures["calibration"]
     stated, found, rows = (
@@ -95,7 +142,7 @@ def calibration(figures: dict[str, Any], heading: str) -> Axes:
     )
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     axes.plot(stated, found, color=BLUE, linewidth=1)
-    axes.scatter(stated, found, 10 + 190 * rows / rows.max(), color=BLUE)
+    axes.scatter(stated, found, 10 + 190 * rows / rows.max() if np.ptp(rows) else 40, color=BLUE)
     return axes
 
 
@@ -124,52 +171,3 @@ def path_weights(path: list[dict[str, Any]], chosen: float) -> Axes:
             axes.plot(alphas, curves[name], color="#cccccc", linewidth=0.7, zorder=1)
     axes.legend(frameon=False, fontsize=8, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     return axes
-
-
-def fitted(trained: TrainedModel, x: np.ndarray, y: np.ndarray, n_words: float) -> Axes:
-    """The sigmoid of one feature, or the boundary of two, over the data."""
-    names, classes = trained.featuriser.names, trained.classes
-    heading = f"P({classes[1]})" if len(classes) == 2 else "probability"
-    axes = new_axes(names[0], names[1] if len(names) == 2 else heading)
-    axes.set_position((0.15, 0.15, 0.82, 0.75 - 0.05 * ((len(classes) - 1) // 3)))
-    grids = [grid_over(axes, side, values) for side, values in zip("xy", x.T, strict=False)]
-    points = np.stack(np.meshgrid(*grids), axis=-1).reshape(-1, len(names))
-    scores = trained.score_features(points, np.full(len(points), n_words))
-    if len(names) == 1:
-        for c in range(len(classes) == 2, len(classes)):
-            axes.plot(grids[0], scores.probabilities[:, c], LINES[(c - 1) % 4], color=COLOURS[c])
-        if len(classes) == 2:
-            axes.axhline(trained.threshold, color=GREY, linestyle=":")
-        x = np.column_stack([x, y if len(classes) == 2 else -0.06 * (1 + y)])
-    elif len(classes) == 2:
-        chances = scores.probabilities[:, 1].reshape(len(grids[1]), -1)
-        shades = LinearSegmentedColormap.from_list("", ["#9cc8e1", "white", "#efc09c"])
-        axes.contourf(*grids, chances, np.linspace(0, 1, 11), cmap=shades)
-        if chances.min() < trained.threshold < chances.max():
-            axes.contour(*grids, chances, [trained.threshold], colors="black", linewidths=1.2)
-    else:
-        winners, levels = (
-            trained.decide(scores).reshape(len(grids[1]), -1),
-            np.arange(len(classes) + 1),
-        )
-        axes.contourf(*grids, winners, levels - 0.5, colors=COLOURS, alpha=0.15)
-    for c in np.unique(y):
-        places, repeats = np.unique(x[y == c], axis=0, return_counts=True)
-        style: Any = {"marker": MARKERS[c], "facecolor": "none", "edgecolor": COLOURS[c]}
-        axes.scatter(
-            places[:, 0], places[:, 1], 24 * np.sqrt(repeats), label=plain(classes[c]), **style
-        )
-    axes.legend(frameon=False, fontsize=9, ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
-    return axes
-
-
-def grid_over(axes: Axes, side: str, values: np.ndarray) -> np.ndarray:
-    """Counts have long tails, and get a logarithmic axis."""
-    axis: Any = getattr(axes, f"{side}axis")
-    if values.min() >= 0 and values.max() > 10 * (np.median(values) + 2):
-        axes.set(**{f"{side}scale": "symlog"})
-        axis.set_major_formatter(StrMethodFormatter("{x:g}"))
-    scale = axis.get_transform()
-    low, high = scale.transform(np.array([values.min(), values.max()]))
-    margin = 0.08 * (high - low) or 1
-    return scale.inverted().transform(np.linspace(low - margin, high + margin, 120))

@@ -2,34 +2,28 @@
 
 from base64 import b64encode
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
 from torchmedieval.config.loading import dump_config
 from torchmedieval.datasets.rows import LabelledRows
-from torchmedieval.evaluation.metrics import Predictions, surest_mistakes
 from torchmedieval.explanation.top_words import top_words
-from torchmedieval.reports import plots, summary, tables
+from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.reports import boundary, measures, plots, summary, tables
+from torchmedieval.reports.estimate_tables import estimates
 from torchmedieval.reports.history import History, sample
 from torchmedieval.reports.pages import render
+from torchmedieval.reports.plots import Plot
 from torchmedieval.training.run import Run
 
-MOST_POINTS = 600
 
-
-def report_page(
-    run: Run, split: str, predictions: Predictions, train: LabelledRows, history: History
-) -> str:
+def report_page(run: Run, split: str, main: Plot, history: History) -> str:
     """`split` names the rows that the page judges the model by."""
-    trained, metrics, rows = run.trained, run.metrics, sample(train)
+    trained, metrics, rows = run.trained, run.metrics, sample(run.splits["train"].examples)
     has_words = trained.is_explainable and trained.featuriser.ngrams is not None
-    top: dict[str, Any] = {}
-    n_texts = 0
-    if has_words and len(trained.classes) <= tables.MOST_ROWS:
-        top, n_texts = top_words(trained, rows.batches())
-    figures = metrics[split]
-    many = len(trained.classes) > tables.MOST_CONFUSED
+    top, n_texts = top_words(trained, rows.batches()) if has_words else ({}, 0)
+    words, figures = tables.words_by_class(top), metrics[split]
+    title, mistakes = measures.mistakes(run.splits[split].worst_mistakes(), figures)
     return render(
         "report.html",
         title=run.folder.resolve().name,
@@ -37,61 +31,55 @@ def report_page(
         remarks=list(summary.remarks(run)),
         split=split,
         figures=figures,
-        results=list(summary.results(run)),
-        details=[tables.by_class(figures), *([tables.confusion(figures)] if many else [])],
+        tiles=[measure for measure in measures.MEASURES[figures["target"]] if measure.meaning],
+        results=[*summary.results(run), *tables.choices(metrics)],
+        details=[table for table in tables.details(figures) if table.title != main.title],
         plots=[
-            {
-                "title": title,
-                "caption": caption,
-                "svg": b64encode(plots.saved(axes, "svg")).decode(),
-            }
-            for title, caption, axes in draw(run, split, rows, history)
+            (plot, b64encode(plots.saved(plot.axes, "svg")).decode())
+            for plot in draw(run, split, rows, main, history)
         ],
-        path=tables.path(metrics),
-        estimates=tables.estimates(metrics),
-        top_words=tables.words_by_class(top),
+        estimates=estimates(metrics),
+        top_words=words[: tables.MOST_ROWS],
+        n_classes=len(top),
         n_texts=n_texts,
-        mistakes=surest_mistakes(predictions),
-        probability=tables.probability_heading(metrics["classes"]),
+        mistakes_title=title,
+        mistakes=mistakes,
         config=dump_config(run.config),
     )
 
 
-def draw(
-    run: Run, split: str, rows: LabelledRows, history: History
-) -> Iterator[tuple[str, str, Any]]:
+def draw(run: Run, split: str, rows: LabelledRows, main: Plot, history: History) -> Iterator[Plot]:
     trained, metrics, figures = run.trained, run.metrics, run.metrics[split]
-    featuriser, n_classes = trained.featuriser, len(trained.classes)
-    has_few_features = (
-        len(featuriser.names) == trained.weights.n_dense <= 2 and not featuriser.ngrams
-    )
-    if has_few_features and n_classes <= len(plots.COLOURS):
-        rows = rows[:: -(-len(rows) // MOST_POINTS)]
-        x, n_words = featuriser.transform(rows.table())
-        axes = plots.fitted(trained, np.asarray(x), rows.y, float(np.median(n_words)))
-        caption = "Over training rows; a larger mark stands for several equal ones."
-        if trained.weights.n_dense == 2 and "symlog" in (axes.get_xscale(), axes.get_yscale()):
-            caption += " A straight line bends on a logarithmic axis."
-        yield (
-            "The fitted sigmoid" if trained.weights.n_dense == 1 else "The decision boundary",
-            caption,
-            axes,
-        )
-    yield (
+    featuriser = trained.featuriser
+    is_flat = len(featuriser.names) == trained.weights.n_dense <= 2 and not featuriser.ngrams
+    if is_flat and rows.kind == "class" and len(trained.classes) <= len(plots.COLOURS):
+        yield over_the_data(trained, rows[:: -(-len(rows) // plots.MOST_POINTS)])
+    yield Plot(
         "Learning curve",
         f"The loss after each {history.unit}, without the penalty and before any calibration.",
         plots.learning_curve(history.epochs, history.scalars, history.unit),
     )
-    if n_classes <= tables.MOST_CONFUSED:
-        caption = f"On the {split} rows. A cell's shade is its share of its true class."
-        yield "Confusion matrix", caption, plots.confusion(figures)
-    yield (
-        "Calibration",
-        "Honest probabilities lie on the dotted line. A larger mark stands for more rows.",
-        plots.calibration(figures, tables.probability_heading(metrics["classes"])),
-    )
+    yield main
+    if rows.kind == "number":
+        caption = "How often an interval of each level held the label. Honest ones are on the line."
+        yield Plot("Coverage", caption, plots.calibration(figures, "level"))
+    else:
+        caption = "Honest probabilities lie on the dotted line. A larger mark stands for more rows."
+        heading = measures.probability_heading(figures)
+        yield Plot("Calibration", caption, plots.calibration(figures, heading))
     if path := metrics["path"]:
-        caption = "The dotted line marks the chosen α."
-        yield "Loss along the path", caption, plots.path_loss(path, metrics["alpha"])
-        if n_classes == 2 and len(path[0].get("coefficients", ())) > 1:
-            yield "Weights along the path", caption, plots.path_weights(path, metrics["alpha"])
+        caption, alpha = "The dotted line marks the chosen α.", metrics["alpha"]
+        yield Plot("Loss along the path", caption, plots.path_loss(path, alpha))
+        if trained.target.positive and len(path[0].get("coefficients", ())) > 1:
+            yield Plot("Weights along the path", caption, plots.path_weights(path, alpha))
+
+
+def over_the_data(trained: TrainedModel, rows: LabelledRows) -> Plot:
+    x, n_words = trained.featuriser.transform(rows.table())
+    axes = boundary.fitted(trained, np.asarray(x), rows.y, float(np.median(n_words)))
+    caption = "Over training rows; a larger mark stands for several equal ones."
+    if trained.weights.n_dense == 1:
+        return Plot("The fitted sigmoid", caption, axes)
+    if "symlog" in (axes.get_xscale(), axes.get_yscale()):
+        caption += " A straight line bends on a logarithmic axis."
+    return Plot("The decision boundary", caption, axes)

@@ -12,6 +12,7 @@ from torchmedieval.datasets.loading import SetAside
 from torchmedieval.inference.storage import save_model
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.reports.history import History
+from torchmedieval.reports.plots import main_plot
 from torchmedieval.reports.progress import training_bar
 from torchmedieval.reports.projector import word_vectors
 from torchmedieval.reports.report import report_page
@@ -35,7 +36,8 @@ def run_and_report(
 
         # The fairest rows of which there are enough to draw.
         shown = [n for n in splits if n != "test" or len(splits[n].y) > FEW_ROWS][-1]
-        board.add_results(shown, splits[shown], metrics[shown])
+        plot = main_plot(splits[shown], metrics[shown])
+        board.add_results(shown, splits[shown], plot)
         if vectors := word_vectors(trained, train):
             board.writer.add_embedding(*vectors, tag="words")
         board.add_settings(finished.chosen_config, trained, metrics)
@@ -43,7 +45,7 @@ def run_and_report(
         for file, text in {
             "config.yaml": dump_config(config),
             "metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n",
-            "report.html": report_page(finished, shown, splits[shown], train, history),
+            "report.html": report_page(finished, shown, plot, history),
         }.items():
             with errors_naming(folder / file):
                 (folder / file).write_text(text, "utf-8")

@@ -5,11 +5,13 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from torchmedieval.reports import tables
+from torchmedieval.reports.estimate_tables import estimates
 from torchmedieval.reports.terminal import Terminal
 
 if TYPE_CHECKING:
     from torchmedieval.training.run import Run
 
+MOST_NAMED = 30
 STOPS = {
     "optimum": "Stopped after {epoch:,} steps, at the optimum: the gradient is zero.",
     "separation": "Stopped after {epoch:,} steps, as the loss is flat; it has no minimum.",
@@ -25,11 +27,7 @@ def print_summary(run: "Run") -> None:
     terminal, metrics = Terminal(), run.metrics
     for line in opening(run):
         terminal.say(line)
-    for table in tables.estimates(metrics):
-        terminal.show(table)
-    if metrics["path"]:
-        terminal.show(tables.path(metrics))
-    for table in results(run):
+    for table in (*estimates(metrics), *tables.choices(metrics), *results(run)):
         terminal.show(table)
     terminal.say()
     for line in remarks(run):
@@ -41,22 +39,24 @@ def print_summary(run: "Run") -> None:
 
 
 def opening(run: "Run") -> Iterator[str]:
-    classes = [str(label) for label in run.trained.classes]
+    target = run.trained.target
     if run.config.data.note:
         yield run.config.data.note.strip()
-    if len(classes) == 2:
-        yield f"Positive class: {classes[1]} (against {classes[0]}). Positive weights speak for it."
+    if target.kind == "number":
+        yield f"Predicts a number from {target.classes[0]:g} to {target.classes[-1]:g}."
+    elif target.positive is not None:
+        against = f"(against {target.classes[0]})"
+        yield f"Positive class: {target.positive} {against}. Positive weights speak for it."
     else:
-        more = len(classes) - tables.MOST_ROWS
-        yield f"Classes: {', '.join(classes[: tables.MOST_ROWS])}" + f" and {more:,} more" * (
-            more > 0
-        )
+        names, more = target.classes[:MOST_NAMED], len(target.classes) - MOST_NAMED
+        title = "Classes" if target.kind == "class" else "Labels, any number for each text"
+        yield f"{title}: {', '.join(map(str, names))}" + (f" and {more:,} more" if more > 0 else "")
 
 
 def results(run: "Run") -> Iterator[tables.Table]:
-    table, classes = tables.splits(run.metrics), run.metrics["classes"]
+    table = tables.splits(run.metrics)
     if run.config.rule:
-        table.notes.append(f"The rule: {classes[1]} if {run.config.rule}")
+        table.notes.append(f"The rule: {run.trained.target.positive} if {run.config.rule}")
     if folds := run.config.data.folds:
         table.notes.append(
             f"Validation is over {folds} folds: each row by a model that never saw it."
@@ -67,8 +67,8 @@ def results(run: "Run") -> Iterator[tables.Table]:
             "are a little optimistic; data.test gives fair ones."
         )
     yield table
-    if predictions := (run.metrics["test"] or {}).get("predictions"):
-        yield tables.test_rows(predictions, classes)
+    if "predictions" in (run.metrics["test"] or {}):
+        yield tables.test_rows(run.metrics["test"])
 
 
 def remarks(run: "Run") -> Iterator[str]:
@@ -79,8 +79,10 @@ def remarks(run: "Run") -> Iterator[str]:
     if "temperature" in chosen:
         formula = "{scale:.3f}·(words/40)^{power:.3f}, which stops changing at {longest:,.0f} words"
         yield f"Calibrated: logits are multiplied by {formula.format(**metrics['temperature'])}."
-    if "threshold" in chosen:
-        positive = str(metrics["classes"][1])
+    if metrics["target"] == "labels":
+        yield label_thresholds(metrics["threshold"])
+    elif "threshold" in chosen:
+        positive = run.trained.target.positive
         rates = metrics["validation"]["per_class"][positive]
         yield (
             f"Threshold: {positive} if P > {metrics['threshold']:.4g}, for a validation precision "
@@ -97,3 +99,14 @@ def remarks(run: "Run") -> Iterator[str]:
             "as training runs. --penalty.kind l2 keeps them finite."
         )
     yield from metrics["notices"]
+
+
+def label_thresholds(threshold: float | tuple[float, ...]) -> str:
+    if isinstance(threshold, tuple):
+        return (
+            f"Each label has its own threshold, from {min(threshold):.3g} to {max(threshold):.3g}."
+        )
+    return (
+        f"A label is given above P = {threshold:g}. --threshold.f_beta 1 chooses a threshold for "
+        "each, which finds more of the rare ones."
+    )

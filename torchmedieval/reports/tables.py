@@ -1,10 +1,12 @@
 """Figures as tables of text. The terminal and the web pages show the same ones."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-Figures = dict[str, Any]  # as in metrics.json
+from torchmedieval.reports import measures
+from torchmedieval.reports.measures import IN_BRIEF, MEASURES, Figures, Measure, main_measure
+
 RATES = ("precision", "recall", "f_score")
 MOST_ROWS = 40
 MOST_CONFUSED = 12  # classes that a confusion matrix has room for
@@ -28,47 +30,39 @@ def percent(value: float | None, interval: list[float] | None = None) -> str:
     return number(value, ".1%") + (" ({:.1%}-{:.1%})".format(*interval) if interval else "")
 
 
-def p_value(p: float | None) -> str:
-    return "<0.0001" if p is not None and p < 1e-4 else number(p, ".4f")
-
-
-def accuracy_interval(figures: Figures) -> list[float] | None:
-    return figures.get("intervals", {}).get("accuracy")
-
-
 def interval_note(figures: Figures) -> list[str]:
     if not (found := figures.get("intervals")):
         return []
     column, units = found["resampled"], found["units"]
     unit = f"groups ({column})" if column else "different rows"
-    if not found.get("accuracy"):
+    if not main_measure(figures).interval(figures):
         return [f"No intervals, with only {units:,} {unit}."]
     caution = " With so few, they are rough." if units < 20 else ""
     return [f"In brackets: 95% intervals, from resampling {units:,} {unit}.{caution}"]
 
 
 def baseline_note(figures: Figures, rows: str) -> Iterator[str]:
-    """Say so if the model has not shown that it beats the majority baseline."""
-    baseline, interval = figures["majority_baseline"], accuracy_interval(figures)
-    if baseline == 1:  # rows of one class, on which no model could
-        return
-    doubtful = interval and interval[0] <= baseline
-    if (no_better := figures["accuracy"] <= baseline) or doubtful:
-        verdict = "no better" if no_better else "not clearly better"
-        yield f"On {rows}, the model is {verdict} than always answering the largest class."
+    """Say so if the model has not shown that it beats the baseline."""
+    if found := measures.lead_over_baseline(figures):
+        lead, least, baseline = found
+        if lead <= 0 or (least is not None and least <= 0):
+            verdict = "no better" if lead <= 0 else "not clearly better"
+            yield f"On {rows}, the model is {verdict} than {baseline}."
 
 
 def overview(figures: Figures) -> Table:
-    rows = [
-        ["rows", f"{figures['rows']:,}"],
-        ["accuracy", percent(figures["accuracy"], accuracy_interval(figures))],
-        ["majority baseline", percent(figures["majority_baseline"])],
-        ["log loss", number(figures["log_loss"], ".4f")],
-        ["ROC area", number(figures["roc_area"], ".4f")],
-        ["PR area", number(figures["pr_area"], ".4f")],
-        ["calibration error", number(figures["calibration_error"], ".4f")],
+    rows = [["rows", f"{figures['rows']:,}"]]
+    rows += [[m.name, m.cell(figures, m.interval(figures))] for m in MEASURES[figures["target"]]]
+    rows += [
+        [f"within {most}", percent(share)] for most, share in figures.get("within", {}).items()
     ]
-    return Table("Overall", [], rows, list(baseline_note(figures, "these rows")))
+    notes = [] if "per_class" in figures else interval_note(figures)
+    return Table("Overall", [], rows, [*notes, *baseline_note(figures, "these rows")])
+
+
+def details(figures: Figures) -> list[Table]:
+    makers = {"commonest_confusions": confusion, "per_class": by_class}
+    return [make(figures) for key, make in makers.items() if key in figures]
 
 
 def confusion(figures: Figures) -> Table:
@@ -86,151 +80,138 @@ def by_class(figures: Figures) -> Table:
     def cells(rates: Figures, intervals: Figures) -> list[str]:
         return [percent(rates[key], intervals.get(key)) for key in RATES]
 
-    shown, notes = most_errors(figures["per_class"], "recall")
+    shown, notes = most_errors(figures["per_class"], lambda rates: 1 - (rates["recall"] or 0))
     rows = [
         [name, f"{rates['rows']:,}", *cells(rates, found.get("per_class", {}).get(name, {}))]
         for name, rates in shown
     ]
     rows += [[f"{m} mean", "", *cells(figures[m], found.get(m, {}))] for m in ("macro", "micro")]
-    headings = ["class", "rows", "precision", "recall", f"F{figures['beta']:g}"]
-    return Table("By class", headings, rows, notes + interval_note(figures))
+    unit = "label" if figures["target"] == "labels" else "class"
+    headings = [unit, "rows", "precision", "recall", f"F{figures['beta']:g}"]
+    if unit == "label":
+        areas = [rates["average_precision"] for _, rates in shown]
+        areas += [figures["mean_average_precision"], None]
+        rows = [[*row, percent(area)] for row, area in zip(rows, areas, strict=True)]
+        headings.append("avg. precision")
+    return Table(f"By {unit}", headings, rows, notes + interval_note(figures))
 
 
 def most_errors(
-    parts: dict[str, Figures], rate: str
+    parts: dict[str, Figures], error: Callable[[Figures], float]
 ) -> tuple[list[tuple[str, Figures]], list[str]]:
     """The classes or slices that a table has room for, and a note if that is not all."""
     if len(parts) <= MOST_ROWS:
         return list(parts.items()), []
-    worst = sorted(parts.items(), key=lambda item: item[1]["rows"] * ((item[1][rate] or 0) - 1))
+    worst = sorted(parts.items(), key=lambda item: -item[1]["rows"] * error(item[1]))
     return worst[:MOST_ROWS], [
         f"The {MOST_ROWS} of {len(parts):,} with most errors; the JSON has all."
     ]
 
 
-def by_slice(name: str, slices: dict[str, Figures]) -> Table:
-    shown, notes = most_errors(slices, "accuracy")
+def by_slice(name: str, slices: dict[str, Figures], kind: str) -> Table:
+    main, *others = (m for m in MEASURES[kind] if m.key in next(iter(slices.values())))
+    shown, notes = most_errors(
+        slices, lambda part: part[main.key] if kind == "number" else 1 - part[main.key]
+    )
     rows = [
         [
             value or "(empty)",
-            f"{figures['rows']:,}",
-            percent(figures["accuracy"], figures.get("interval")),
-            percent(figures["majority_baseline"]),
-            number(figures["log_loss"]),
-            number(figures["calibration_error"]),
+            f"{part['rows']:,}",
+            main.cell(part, part.get("interval")),
+            *(measure.cell(part) for measure in others),
         ]
-        for value, figures in shown
+        for value, part in shown
     ]
-    headings = [name, "rows", "accuracy", "majority", "log loss", "calib. error"]
-    return Table(f"By {name}", headings, rows, notes)
+    return Table(f"By {name}", [name, "rows", *(m.name for m in (main, *others))], rows, notes)
 
 
 def comparison(figures: Figures) -> Table:
-    other = figures["against"]
-    lead, p = f"{100 * other['difference']:+.2f} points", other["p"]
+    other, main = figures["against"], main_measure(figures)
+    scale, unit, column = {
+        "class": (100, "points", "right alone"),
+        "labels": (1, "fewer wrong labels a row", "rows with fewer wrong"),
+        "number": (1, "less error", "rows where nearer"),
+    }[figures["target"]]
+
+    def signed(value: float) -> str:
+        return "+" * (value >= 0) + measures.amount(scale * value)
+
+    lead, p = f"{signed(other['difference'])} {unit}", other["p"]
     if other["interval"]:
-        lead += " ({:+.2f} to {:+.2f})".format(*(100 * end for end in other["interval"]))
+        lead += " ({} to {})".format(*map(signed, other["interval"]))
     rows = [
-        ["this model", percent(figures["accuracy"]), f"{other['only_ours_right']:,}"],
-        ["the other", percent(other["accuracy"]), f"{other['only_theirs_right']:,}"],
+        ["this model", main.cell(figures), f"{other['only_ours_right']:,}"],
+        ["the other", main.cell(other), f"{other['only_theirs_right']:,}"],
     ]
     if not other["difference"]:
-        verdict = "They are right equally often."
+        verdict = "They do equally well."
     else:
         chance = "p < 0.0001" if p < 1e-4 else f"p = {p:.4f}"
         verdict = f"Difference: {lead}. Paired permutation test, two-sided: {chance}."
-    return Table(f"Against {other['name']}", ["", "accuracy", "right alone"], rows, [verdict])
+    return Table(f"Against {other['name']}", ["", main.name, column], rows, [verdict])
 
 
-def probability_heading(classes: Sequence[Any]) -> str:
-    return f"P({classes[1]})" if len(classes) == 2 else "probability"
-
-
-def test_rows(predictions: list[Figures], classes: Sequence[Any]) -> Table:
+def test_rows(figures: Figures) -> Table:
+    kind = figures["target"]
     rows = [
-        [p["id"], number(p["probability"]), str(p["label"]), str(p["gold"]), verdict]
-        for p in predictions
-        for verdict in ["right" if p["label"] == p["gold"] else "wrong"]
+        [row["id"], detail, said, truth, "" if kind == "number" else verdict]
+        for row in figures["predictions"]
+        for truth, said, detail in [measures.answer(row, kind)]
+        for verdict in ["right" if said == truth else "wrong"]
     ]
-    return Table("", ["test text", probability_heading(classes), "predicted", "truth", ""], rows)
+    return Table(
+        "", ["test text", measures.detail_heading(figures), "predicted", "truth", ""], rows
+    )
 
 
 def splits(metrics: Figures) -> Table:
-    keys = {"majority_baseline": "majority baseline"}
-    keys |= {"rule_accuracy": "rule baseline"} if "rule_accuracy" in metrics["train"] else {}
+    main, *others = (m for m in MEASURES[metrics["train"]["target"]] if m.key in IN_BRIEF)
+    if "rule_accuracy" in metrics["train"]:
+        others.append(Measure("rule_accuracy", "rule baseline", ".1%"))
     blocks = {name: metrics[name] for name in ("train", "validation", "test") if metrics[name]}
     rows = [
         [
             name,
             f"{block['rows']:,}",
-            percent(
-                block["accuracy"], None if "predictions" in block else accuracy_interval(block)
-            ),
-            *(percent(block[key]) for key in keys),
+            main.cell(block, None if "predictions" in block else main.interval(block)),
+            *(measure.cell(block) for measure in others),
         ]
         for name, block in blocks.items()
     ]
     # A test set with "predictions" is so small that it is listed row by row, and not judged.
     name, fairest = [item for item in blocks.items() if "predictions" not in item[1]][-1]
     notes = [*interval_note(fairest), *baseline_note(fairest, f"the {name} rows")]
-    return Table("", ["", "rows", "accuracy", *keys.values()], rows, notes)
+    return Table("", ["", "rows", *(m.name for m in (main, *others))], rows, notes)
 
 
-def path(metrics: Figures) -> Table:
-    rows = [
-        [
-            f"{point['alpha']:g}",
-            number(point["log_loss"], ".4f"),
-            percent(point["accuracy"]),
-            number(point.get("nonzero_weights"), ","),
-            "chosen" if point["alpha"] == metrics["alpha"] else "",
+def choices(metrics: Figures) -> Iterator[Table]:
+    """What validation compared: the recipes of `tune`, and a list of α."""
+    figure = {
+        "class": main_measure(metrics),
+        "labels": Measure("error", "wrong labels a row", None),
+        "number": Measure("error", "mean error", None),
+    }[metrics["target"]]
+    headings = ["validation log loss", figure.name]
+
+    def cells(point: Figures) -> list[str]:
+        return [measures.LOG_LOSS.cell(point), figure.cell(point)]
+
+    if recipes := metrics["recipes"]:
+        rows = [[r["name"], *cells(r), "chosen" * r["chosen"]] for r in recipes]
+        notes = ["The lowest loss wins; metrics.json has each recipe's settings."]
+        yield Table("Recipes tried", ["recipe", *headings, ""], rows, notes)
+    if path := metrics["path"]:
+        rows = [
+            [
+                f"{point['alpha']:g}",
+                *cells(point),
+                number(point.get("nonzero_weights"), ","),
+                "chosen" * (point["alpha"] == metrics["alpha"]),
+            ]
+            for point in path
         ]
-        for point in metrics["path"]
-    ]
-    headings = ["α", "validation log loss", "accuracy", "nonzero weights", ""]
-    return Table("Regularisation path", headings, rows, text_columns=())
-
-
-def estimates(metrics: Figures) -> list[Table]:
-    """One for each class but the reference."""
-    if not (found := metrics["estimates"]):
-        return []
-    tables = []
-    for label, features in list(found["contrasts"].items())[:MOST_CONFUSED]:
-        tested = any(row["p"] is not None for row in features.values())
-        headings = ["feature", "weight", "odds ratio"]
-        headings += ["std. error", "z", "p", "95% interval"] * tested
-        rows = [[name, *estimate_cells(row)][: len(headings)] for name, row in features.items()]
-        bars = [0, *(row["weight"] for row in list(features.values())[1:])]
-        title = f"Estimates: {label} against {found['reference']}"
-        tables.append(Table(title, headings, rows, bars=() if tested else bars))
-
-    notes, weights = tables[-1].notes, list(metrics["coefficients"].values())[1:]
-    if dropped := sum(not (any(w.values()) if isinstance(w, dict) else w) for w in weights):
-        notes.append(f"{dropped} of {len(weights)} features have a weight of exactly zero.")
-    if "log_likelihood" in found:
-        fit = "Log-likelihood {log_likelihood:.6f} (null {null_log_likelihood:.6f})"
-        notes.append(f"{fit.format(**found)}; pseudo-R² {found['pseudo_r2']:.6f}.")
-    if test := found.get("likelihood_ratio"):
-        result = "χ²({degrees_of_freedom}) = {statistic:.3f}, p = {p:.4g}".format(**test)
-        notes.append(f"Likelihood-ratio test: {result}.")
-    if metrics["temperature"]:
-        notes.append("These are the weights before the temperature multiplies them.")
-    if (left_out := len(found["contrasts"]) - len(tables)) > 0:
-        notes.append(f"metrics.json has the estimates of {left_out:,} more classes.")
-    notes += found["notes"]
-    return tables
-
-
-def estimate_cells(row: Figures) -> list[str]:
-    return [
-        f"{row['weight']:.6f}" if row["weight"] else "0",
-        number(row["odds_ratio"], ".4g"),
-        number(row["standard_error"], ".4g"),
-        number(row["z"], ".2f"),
-        p_value(row["p"]),
-        "{:.3f} to {:.3f}".format(*row["interval"]) if row["interval"] else "-",
-    ]
+        headings = ["α", *headings, "nonzero weights", ""]
+        yield Table("Regularisation path", headings, rows, text_columns=())
 
 
 def words(title: str, found: Sequence[tuple[str, int, float]], share: str = "share") -> Table:

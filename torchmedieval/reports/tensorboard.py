@@ -10,7 +10,7 @@ from torch.utils.tensorboard import SummaryWriter
 from torch.utils.tensorboard.summary import hparams
 
 from torchmedieval.config.settings import Config
-from torchmedieval.evaluation.metrics import Predictions
+from torchmedieval.evaluation.predictions import Predictions
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.inference.weights import LinearWeights
 from torchmedieval.reports import plots
@@ -18,6 +18,7 @@ from torchmedieval.reports.tables import MOST_CONFUSED
 
 MOST_CURVES = 400  # named weights, times classes
 HISTOGRAM_WEIGHTS = 50_000
+PR_ROWS = 10_000
 
 
 class TensorBoard:
@@ -40,21 +41,26 @@ class TensorBoard:
         # As one event: an event for each would take longer than the training.
         self._add([Summary.Value(tag=tag, simple_value=value) for tag, value in scalars.items()])
 
-    def add_results(self, split: str, predictions: Predictions, figures: dict[str, Any]) -> None:
-        names = predictions.names
-        for index, name in list(enumerate(names))[len(names) == 2 : MOST_CONFUSED]:
-            chances = np.exp(predictions.log_probabilities[:, index])
-            self.writer.add_pr_curve(f"{split}/{name}", predictions.y == index, chances, self.epoch)
-        if len(names) <= MOST_CONFUSED:
-            image = Summary.Image(encoded_image_string=plots.saved(plots.confusion(figures), "png"))
-            self._add([Summary.Value(tag=f"{split}/confusion", image=image)])
+    def add_results(self, split: str, predictions: Predictions, plot: plots.Plot) -> None:
+        target, rows = (
+            predictions.scores.target,
+            slice(None, None, 1 + len(predictions.y) // PR_ROWS),
+        )
+        if predictions.names:
+            truth = target.membership(predictions.y[rows])
+            chances = predictions.scores[rows].probabilities
+            first = 0 if target.positive is None else 1
+            for c, name in list(enumerate(predictions.names))[first:MOST_CONFUSED]:
+                self.writer.add_pr_curve(f"{split}/{name}", truth[:, c], chances[:, c], self.epoch)
+        image = Summary.Image(encoded_image_string=plots.saved(plot.axes, "png"))
+        self._add([Summary.Value(tag=f"{split}/{plot.tag}", image=image)])
 
     def add_settings(self, config: Config, trained: TrainedModel, metrics: dict[str, Any]) -> None:
         """TensorBoard takes its columns from one run, so every run declares the very same."""
         results = {
             f"result/{split}_{key}": (metrics[split] or {}).get(key)
             for split in ("validation", "train", "test")
-            for key in ("accuracy", "log_loss")
+            for key in ("accuracy", "log_loss", "micro_f1", "mean_absolute_error")
         }
         results["result/zero_weights"] = count_zeros(trained) if trained.is_explainable else None
         for summary in hparams(settings(config, trained, metrics["stopped"]["epoch"]), results):

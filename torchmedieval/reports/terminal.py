@@ -9,7 +9,7 @@ from rich.console import Console, Group
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from torchmedieval.reports import tables
+from torchmedieval.reports import measures, tables
 from torchmedieval.reports.safe import terminal_text
 
 WIDTH_OF_A_FILE = 160  # so that a table sent to a file or a pipe keeps each row on a line
@@ -52,22 +52,23 @@ def _drawn(table: tables.Table) -> Group:
     return Group(*([Text(terminal_text(table.title), "bold")] if table.title else []), grid)
 
 
-def print_evaluation(figures: tables.Figures) -> None:
-    terminal, classes = Terminal(), figures["classes"]
-    if len(classes) == 2:
-        terminal.say(f"Positive class: {classes[1]}, above P = {figures['threshold']:.4g}.")
-    for table in (tables.overview, tables.confusion, tables.by_class):
-        terminal.show(table(figures))
+def print_evaluation(figures: measures.Figures) -> None:
+    terminal = Terminal()
+    if positive := figures.get("positive"):
+        terminal.say(f"Positive class: {positive}, above P = {figures['threshold']:.4g}.")
+    for table in (tables.overview(figures), *tables.details(figures)):
+        terminal.show(table)
     for name, slices in figures["by"].items():
-        terminal.show(tables.by_slice(name, slices))
+        if slices:
+            terminal.show(tables.by_slice(name, slices, figures["target"]))
     if figures["against"]:
         terminal.show(tables.comparison(figures))
-    if figures["mistakes"]:
+    title, mistakes = measures.mistakes(figures["mistakes"], figures)
+    if mistakes:
         terminal.say()
-        terminal.say("Surest mistakes", "bold")
-    for mistake in figures["mistakes"]:
-        chance = f"{tables.probability_heading(classes)} = {mistake['probability']:.3f}"
-        terminal.say("{id}: is {gold}, called {label}".format(**mistake) + f", {chance}")
+        terminal.say(title, "bold")
+    for mistake in mistakes:
+        terminal.say("{id}: is {gold}, called {label}{detail}".format(**mistake))
         if text := mistake.get("text"):
             line = Text(f"    {terminal_text(text)}", "dim")
             terminal.console.print(line, no_wrap=True, overflow="ellipsis")

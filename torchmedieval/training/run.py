@@ -14,8 +14,8 @@ from torchmedieval.datasets.kinds import kind_to_read
 from torchmedieval.datasets.loading import SetAside, examples_from_files
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
-from torchmedieval.evaluation.bootstrap import intervals
-from torchmedieval.evaluation.metrics import Predictions, listed, measure
+from torchmedieval.evaluation.metrics import intervals, predict
+from torchmedieval.evaluation.predictions import Predictions
 from torchmedieval.evaluation.rule import Rule, parse_rule
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.formats.folders import splits_in
@@ -54,11 +54,11 @@ def run(config: Config, folder: Path, set_aside: SetAside | None, observe: Obser
     features = FeaturisedRows(train, featuriser) if is_named else None
     shown = train if features else train[:: 1 + len(train) * trained.n_logits // MOST_LOGITS]
     scores = features.scores(trained) if features else None
-    splits = {"train": Predictions.of(trained, shown, scores)}
+    splits = {"train": predict(trained, shown, scores)}
     if result.validation:
-        splits["validation"] = Predictions.of(trained, *result.validation)
+        splits["validation"] = predict(trained, *result.validation)
     if "test" in given:
-        splits["test"] = Predictions.of(trained, given["test"])
+        splits["test"] = predict(trained, given["test"])
     metrics: dict[str, Any] = {
         name: block(name, splits[name], config, rule) if name in splits else None
         for name in ("train", "validation", "test")
@@ -107,13 +107,13 @@ def overlaps(name: str, held_out: LabelledRows, train: LabelledRows) -> Iterator
 
 def block(name: str, predictions: Predictions, config: Config, rule: Rule | None) -> dict[str, Any]:
     examples, beta = predictions.examples, config.threshold.f_beta or 1.0
-    figures = measure(predictions, beta)
+    figures = predictions.measure(beta)
     if name != "train":
         figures["intervals"] = intervals(predictions, examples.groups(), beta)
     if rule:
         figures["rule_accuracy"] = float(np.mean(rule.decide_all(examples) == examples.y))
     if name == "test" and len(examples) <= FEW_ROWS:
-        figures["predictions"] = listed(predictions)
+        figures["predictions"] = predictions.listed()
     return figures
 
 
@@ -129,7 +129,8 @@ def describe(
     if (separated := estimates.pop("separated", False)) and stopped == "optimum":
         stopped = "separation"  # the gradient vanishes, but only because the weights run away
     return {
-        "classes": trained.classes.tolist(),
+        "target": trained.target.kind,
+        "classes": result.examples.classes.tolist(),
         "coefficients": trained.coefficients(),
         "stopped": {"reason": stopped, "epoch": result.progress.epoch},
         "refit": result.refit,

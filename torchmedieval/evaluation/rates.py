@@ -1,0 +1,74 @@
+"""Precision, recall, F and calibration, for one class or several labels alike."""
+
+import numpy as np
+
+from torchmedieval.evaluation.bootstrap import interval
+from torchmedieval.evaluation.predictions import Figures, finite
+from torchmedieval.evaluation.ranking import f_score
+
+CALIBRATION_BINS = 10
+MOST_DETAILED = 100  # classes that get a full confusion matrix, and an interval for each rate
+
+Rates = dict[str, np.ndarray]
+
+
+def rates(hits: np.ndarray, gold: np.ndarray, said: np.ndarray, beta: float) -> Rates:
+    """From counts of any shape. What is 0/0 is NaN."""
+    with np.errstate(invalid="ignore"):
+        precision, recall = hits / said, hits / gold
+    f = f_score(np.nan_to_num(precision), np.nan_to_num(recall), beta)
+    return {"precision": precision, "recall": recall, "f_score": np.where(gold + said, f, np.nan)}
+
+
+def with_means(counts: np.ndarray, beta: float) -> tuple[Rates, Rates, Rates]:
+    """From hits, true rows and predicted rows [3, ..., classes]: by class, macro and micro.
+
+    As in scikit-learn, macro means are over the classes that occur, and count 0/0 as 0.
+    """
+    by_class = rates(*counts, beta=beta)
+    occurring = np.isfinite(by_class["f_score"]).sum(-1).clip(1)
+    macro = {key: np.nansum(values, -1) / occurring for key, values in by_class.items()}
+    micro = rates(*counts.sum(-1), beta=beta)
+    return by_class, macro, {key: np.nan_to_num(value) for key, value in micro.items()}
+
+
+def rate_figures(counts: np.ndarray, names: list[str], beta: float) -> Figures:
+    by_class, macro, micro = with_means(counts, beta)
+    return {
+        "beta": beta,
+        "per_class": {
+            name: {"rows": int(counts[1, c]), **{key: finite(v[c]) for key, v in by_class.items()}}
+            for c, name in enumerate(names)
+        },
+        "micro": {key: float(value) for key, value in micro.items()},
+        "macro": {key: float(value) for key, value in macro.items()},
+    }
+
+
+def rate_intervals(resampled: np.ndarray, names: list[str], units: int, beta: float) -> Figures:
+    """`resampled` is [resamples, 3 · classes]: hits, true rows and predicted rows."""
+    by_class, macro, micro = with_means(np.stack(np.split(resampled, 3, axis=1)), beta)
+    return {
+        "macro": {key: interval(values, units) for key, values in macro.items()},
+        "micro": {key: interval(values, units) for key, values in micro.items()},
+        "per_class": {
+            name: {key: interval(values[:, c], units) for key, values in by_class.items()}
+            for c, name in enumerate(names if len(names) <= MOST_DETAILED else [])
+        },
+    }
+
+
+def calibration(stated: np.ndarray, came_true: np.ndarray) -> list[Figures]:
+    """For each tenth of the scale: the mean probability stated, and how often it came true."""
+    bins = np.searchsorted(np.linspace(0, 1, CALIBRATION_BINS + 1)[1:-1], stated)
+    sums = (np.bincount(bins, weights).tolist() for weights in (None, stated, came_true))
+    return [
+        {"rows": rows, "probability": total / rows, "frequency": true / rows}
+        for rows, total, true in zip(*sums, strict=True)
+        if rows
+    ]
+
+
+def calibration_error(bins: list[Figures]) -> float:
+    gaps = [abs(b["probability"] - b["frequency"]) for b in bins]
+    return float(np.average(gaps, weights=[b["rows"] for b in bins]))
