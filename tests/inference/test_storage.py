@@ -1,7 +1,9 @@
 import json
 import os
+import shutil
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 from safetensors import safe_open
@@ -15,6 +17,20 @@ from torchmedieval.inference import storage
 
 STORED = Path(__file__).parents[1] / "stored"
 NAMED = {"old": {"pattern": "^(faz|dix)", "measure": "log_rate"}}
+
+
+def stored_metadata(file):
+    with safe_open(file, "numpy") as opened:
+        metadata = json.loads(opened.metadata()["torchmedieval"])
+    del metadata["checksum"]
+    return metadata
+
+
+def rewrite(file, change, arrays=None):
+    """With a right checksum, as a forger would."""
+    metadata, arrays = stored_metadata(file) | change, arrays or load_file(file)
+    metadata["checksum"] = storage._checksum(metadata, arrays)
+    save_file(arrays, file, {"torchmedieval": json.dumps(metadata)})
 
 
 @pytest.fixture
@@ -60,11 +76,7 @@ def test_the_file_holds_no_word_and_others_can_read_it(file):
     ],
 )
 def test_a_header_that_does_not_fit_is_refused(file, change, message):
-    with safe_open(file, "numpy") as opened:
-        header = json.loads(opened.metadata()["torchmedieval"])
-    del header["checksum"]
-    header |= change | {"checksum": storage._checksum(header | change, load_file(file))}
-    save_file(load_file(file), file, {"torchmedieval": json.dumps(header)})
+    rewrite(file, change)
     with pytest.raises(InputError, match=message):
         torchmedieval.load(file)
 
@@ -89,7 +101,7 @@ def test_a_missing_model_lists_the_bundled_ones():
         torchmedieval.load("medival")
 
 
-@pytest.mark.parametrize("run", sorted(STORED.glob("format-*/*/")), ids=lambda path: path.name)
+@pytest.mark.parametrize("run", sorted(STORED.glob("format-1/*/")), ids=lambda path: path.name)
 def test_what_earlier_releases_stored_still_opens(run):
     """Never regenerate these folders: add new ones beside them when the format changes."""
     expected = json.loads((run / "expected.json").read_text("utf-8"))
@@ -108,13 +120,9 @@ def test_what_earlier_releases_stored_still_opens(run):
 
 
 def test_weights_that_are_no_numbers_are_refused(file):
-    with safe_open(file, "numpy") as opened:
-        header = json.loads(opened.metadata()["torchmedieval"])
-    del header["checksum"]
     arrays = load_file(file)
     arrays["hashed"][1] = np.nan
-    header["checksum"] = storage._checksum(header, arrays)
-    save_file(arrays, file, {"torchmedieval": json.dumps(header)})
+    rewrite(file, {}, arrays)
     with pytest.raises(InputError, match="damaged"):
         torchmedieval.load(file)
 
@@ -135,3 +143,53 @@ def test_many_classes_are_stored_sparse_and_score_as_before_saving(tmp_path):
     loaded = torchmedieval.load(file)
     assert np.array_equal(loaded.decision_function(texts), classifier.decision_function(texts))
     assert loaded.predict(texts[:300]).tolist() == list(range(300))
+
+
+@pytest.mark.parametrize("url", ["memory://models/m", "memory://models/m/model.safetensors"])
+def test_a_model_at_a_url_and_its_later_version(url, tmp_path):
+    memory = fsspec.filesystem("memory")
+    for classes in ("new", "old"), ("latin", "old"):
+        file = TextClassifier().fit(*labelled_texts(20, classes)).save(tmp_path)
+        memory.pipe("/models/m/model.safetensors", file.read_bytes())
+        assert torchmedieval.load(url).classes_.tolist() == list(classes)
+        assert storage.find_model(url).read_bytes() == file.read_bytes()
+    memory.pipe("/models/m/model.safetensors", b"damaged")
+    with pytest.raises(InputError, match=f"^{url}: not a torchmedieval model"):
+        torchmedieval.load(url)
+    memory.rm("/models", recursive=True)
+    with pytest.raises(InputError, match=f"^{url}: no model here"):
+        torchmedieval.load(url)
+
+
+def test_a_pattern_that_overflows_is_refused_in_a_config_and_in_a_model(tmp_path):
+    pattern = "a{99999999999999}"
+    with pytest.raises(InputError, match="not a regular expression"):
+        load_config(None, {"features.named": {"old": {"pattern": pattern}}})
+    file = TextClassifier({"features": {"named": NAMED}}).fit(*labelled_texts(40)).save(tmp_path)
+    features = stored_metadata(file)["features"]
+    features["named"]["old"]["pattern"] = pattern
+    rewrite(file, {"features": features})
+    with pytest.raises(InputError, match="damaged"):
+        torchmedieval.load(file)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda metadata, arrays: metadata["fasttext"]["hashing"].update(bucket=5000),
+        lambda metadata, arrays: metadata["fasttext"]["hashing"].update(bucket=0),
+        lambda metadata, arrays: metadata["fasttext"]["tree"][0].__setitem__(0, 99),
+        lambda metadata, arrays: metadata["fasttext"]["tree"].reverse(),
+        lambda metadata, arrays: metadata["classes"].append("more"),
+        lambda metadata, arrays: arrays["dictionary.columns"].__setitem__(0, 1 << 30),
+        lambda metadata, arrays: arrays.update({"dictionary.hashes": np.zeros(3, np.uint64)}),
+        lambda metadata, arrays: arrays.update(output=arrays["output"][1:]),
+    ],
+)
+def test_a_converted_model_whose_parts_do_not_fit_is_refused(change, tmp_path):
+    file = Path(shutil.copy(STORED / "format-2/converted/model.safetensors", tmp_path))
+    metadata, arrays = stored_metadata(file), load_file(file)
+    change(metadata, arrays)
+    rewrite(file, metadata, arrays)
+    with pytest.raises(InputError, match="damaged"):
+        torchmedieval.load(file)

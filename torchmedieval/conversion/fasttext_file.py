@@ -16,7 +16,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.features.fasttext import LONGEST_NGRAM, MOST_BUCKETS, Dictionary, Hashing
 from torchmedieval.features.kernels.fasttext_hashing import hash_entries
 from torchmedieval.features.kernels.jit import F32, I64, U8, kernel
-from torchmedieval.inference.storage import FASTTEXT_MAGIC
+from torchmedieval.inference.fetching import FASTTEXT_MAGIC
 
 LOSSES = {1: "hs", 2: "ns", 3: "softmax", 4: "ova"}
 SUPERVISED = 3

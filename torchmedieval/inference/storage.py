@@ -1,10 +1,7 @@
 """The model file: one safetensors file, with its settings as JSON in the metadata."""
 
 import errno
-import hashlib
 import json
-import shlex
-import shutil
 import zlib
 from collections.abc import Callable
 from dataclasses import fields
@@ -22,14 +19,13 @@ from torchmedieval.features.featuriser import Extractor, Featuriser
 from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.features.matrix import UsedColumns
 from torchmedieval.inference.fasttext import FactoredWeights
+from torchmedieval.inference.fetching import FILE_NAME, download, refuse_fasttext
 from torchmedieval.inference.metadata import FORMAT_VERSION, Metadata, describe, read_metadata
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.inference.weights import LinearWeights
 from torchmedieval.system.writing import whole_file
 
-FILE_NAME = "model.safetensors"
 BUNDLED = Path(__file__).parents[1] / "assets" / "models"
-FASTTEXT_MAGIC = (793712314).to_bytes(4, "little")
 MOST_WEIGHTS = 1 << 31  # a sparse file could otherwise claim any size
 
 Arrays = dict[str, np.ndarray]
@@ -62,7 +58,7 @@ def save_model(trained: TrainedModel, folder: Path) -> Path:
 def find_model(name: str | Path) -> Path:
     """A bundled model's name, a folder that holds a model, or the file itself; or their URL."""
     if "://" in str(name):
-        return _download(str(name))
+        return download(str(name))
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.safetensors"))}
     path = Path(name).expanduser()
     if isinstance(name, str) and name in bundled and not (path / FILE_NAME).is_file():
@@ -72,44 +68,8 @@ def find_model(name: str | Path) -> Path:
             f"{name}: no model here; give a run folder, or one of: {', '.join(bundled)}"
         )
     with file.open("rb") as opened:
-        _refuse_fasttext(opened.read(4), str(file))
+        refuse_fasttext(opened.read(4), str(file))
     return file
-
-
-def _download(url: str) -> Path:
-    """A copy that lasts as long as this process, and is fetched again if the original changes."""
-    from multiprocessing.util import get_temp_dir  # which workers also remove when they end
-
-    import fsspec
-
-    try:
-        filesystem, path = fsspec.url_to_fs(url, use_listings_cache=False)
-        if not path.endswith(".safetensors"):
-            inside = f"{path.rstrip('/')}/{FILE_NAME}"
-            path = inside if filesystem.isfile(inside) else path
-        if (info := filesystem.info(path))["type"] != "file":
-            raise FileNotFoundError(path)
-        copy = Path(get_temp_dir(), hashlib.sha256(f"{url} {info}".encode()).hexdigest())
-        if not copy.exists():
-            with filesystem.open(path, "rb") as source, whole_file(copy) as draft:
-                _refuse_fasttext(head := source.read(4), url)
-                with draft.open("wb") as target:
-                    target.write(head)
-                    shutil.copyfileobj(source, target)
-    except InputError:
-        raise
-    except FileNotFoundError:
-        raise InputError(f"{url}: no model here; give a model's file, or its folder") from None
-    except Exception as error:  # each store's client has errors of its own
-        reason = " ".join(str(error).split()) or type(error).__name__
-        raise InputError(f"{url}: cannot fetch the model: {reason}") from error
-    return copy
-
-
-def _refuse_fasttext(head: bytes, name: str) -> None:
-    if head == FASTTEXT_MAGIC:
-        command = shlex.join(["torchmedieval", "convert", name, "--out", Path(name).stem])
-        raise InputError(f"{name}: this is a fastText model; first run: {command}")
 
 
 def load_model(
