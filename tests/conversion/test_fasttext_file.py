@@ -75,6 +75,13 @@ def test_the_cause_is_named(change, message, trained_by_fasttext, tmp_path):
         convert(str(tmp_path / "m.bin"))
 
 
+def test_a_pruned_model_cannot_claim_any_number_of_buckets(trained_by_fasttext, tmp_path):
+    data = trained_by_fasttext(wordNgrams=2, maxn=3, **SEEDS[1]).read_bytes()
+    (tmp_path / "m.ftz").write_bytes(data[:40] + struct.pack("<i", 1 << 28) + data[44:])
+    with pytest.raises(InputError, match="buckets before pruning"):
+        convert(str(tmp_path / "m.ftz"))
+
+
 def test_small_blocks_give_the_same_model(trained_by_fasttext, monkeypatch):
     path = str(trained_by_fasttext(wordNgrams=2, maxn=3, **SEEDS[0]))
     expected = convert(path).score(TEXTS).logits

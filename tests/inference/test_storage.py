@@ -5,6 +5,7 @@ from pathlib import Path
 
 import fsspec
 import numpy as np
+import pyarrow as pa
 import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
@@ -13,6 +14,7 @@ import torchmedieval
 from tests.made_up import OWN, labelled_texts, rows, train
 from torchmedieval import InputError, TextClassifier
 from torchmedieval.config.loading import load_config
+from torchmedieval.formats.arrays import from_strings
 from torchmedieval.inference import storage
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -117,6 +119,21 @@ def test_what_earlier_releases_stored_still_opens(run):
     )
     classes = json.loads((run / "metrics.json").read_text("utf-8"))["classes"]
     assert classes == classifier.trained_.classes.tolist()
+
+
+@pytest.mark.parametrize("run", sorted(STORED.glob("format-2/*/")), ids=lambda path: path.name)
+def test_models_of_format_2_score_as_they_did(run):
+    expected = json.loads((run / "expected.json").read_text("utf-8"))
+    trained = storage.load_model(run)
+    scores = trained.score(pa.table({"text": from_strings(expected["texts"])}))
+    assert trained.classes.tolist() == expected["classes"]
+    np.testing.assert_allclose(scores.probabilities, expected["probabilities"], atol=1e-4)
+    np.testing.assert_allclose(1.0 * trained.decide(scores), expected["decisions"], atol=0.01)
+    if "intervals" in expected:
+        intervals = trained.target.interval(scores.logits)
+        np.testing.assert_allclose(intervals, expected["intervals"], atol=0.01)
+    if (run / "config.yaml").exists():
+        assert load_config(run / "config.yaml").features.ngrams.bits == trained.featuriser.ngrams.bits
 
 
 def test_weights_that_are_no_numbers_are_refused(file):

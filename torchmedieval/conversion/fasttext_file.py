@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from torchmedieval.errors import InputError
-from torchmedieval.features.fasttext import LONGEST_NGRAM, MOST_BUCKETS, Dictionary, Hashing
+from torchmedieval.features.fasttext import LONGEST_NGRAM, MOST_BUCKETS, MOST_PRUNED_BUCKETS, Dictionary, Hashing
 from torchmedieval.features.kernels.fasttext_hashing import hash_entries
 from torchmedieval.features.kernels.jit import F32, I64, U8, kernel
 from torchmedieval.inference.fetching import FASTTEXT_MAGIC
@@ -154,6 +154,7 @@ def _find_word_ends(block: U8, most: int) -> I64:
 
 
 def _read_kept_buckets(reader: Reader, n_kept: int, n_buckets: int) -> np.ndarray:
+    check_limit(n_buckets, MOST_PRUNED_BUCKETS, "buckets before pruning")
     _require(n_kept <= n_buckets, "dictionary")
     buckets, rows = reader.array("<u4", 2 * n_kept).reshape(-1, 2).T
     order = rows.argsort()

@@ -20,6 +20,7 @@ from torchmedieval.features.matrix import NgramMatrix
 
 LONGEST_NGRAM = 32  # in characters or in words
 MOST_BUCKETS = 1 << 28
+MOST_PRUNED_BUCKETS = 1 << 25  # each takes memory, though it takes no room in the file
 Length = Annotated[int, Field(ge=0, le=LONGEST_NGRAM)]
 
 
@@ -81,10 +82,11 @@ class FastTextNgrams(NgramConfig):
     dictionary: InstanceOf[Dictionary] = field(kw_only=True, repr=False)
 
     def __post_init__(self) -> None:
-        kept = self.dictionary.kept_buckets
-        if kept is not None and (kept.dtype != np.uint32 or kept.ndim != 1):
+        if (kept := self.dictionary.kept_buckets) is None:
+            return
+        if kept.dtype != np.uint32 or kept.ndim != 1:
             raise ValueError("types")
-        if kept is not None and (kept >= self.hashing.bucket).any():
+        if self.hashing.bucket > MOST_PRUNED_BUCKETS or (kept >= self.hashing.bucket).any():
             raise ValueError("buckets")
 
     @property
