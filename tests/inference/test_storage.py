@@ -123,6 +123,7 @@ def test_what_earlier_releases_stored_still_opens(run):
 
 @pytest.mark.parametrize("run", sorted(STORED.glob("format-2/*/")), ids=lambda path: path.name)
 def test_models_of_format_2_score_as_they_did(run):
+    """Never regenerate these either. The converted one's probabilities are fastText's own."""
     expected = json.loads((run / "expected.json").read_text("utf-8"))
     trained = storage.load_model(run)
     scores = trained.score(pa.table({"text": from_strings(expected["texts"])}))
@@ -133,7 +134,9 @@ def test_models_of_format_2_score_as_they_did(run):
         intervals = trained.target.interval(scores.logits)
         np.testing.assert_allclose(intervals, expected["intervals"], atol=0.01)
     if (run / "config.yaml").exists():
-        assert load_config(run / "config.yaml").features.ngrams.bits == trained.featuriser.ngrams.bits
+        assert (
+            load_config(run / "config.yaml").features.ngrams.bits == trained.featuriser.ngrams.bits
+        )
 
 
 def test_weights_that_are_no_numbers_are_refused(file):

@@ -13,7 +13,13 @@ from typing import IO, Any
 import numpy as np
 
 from torchmedieval.errors import InputError
-from torchmedieval.features.fasttext import LONGEST_NGRAM, MOST_BUCKETS, MOST_PRUNED_BUCKETS, Dictionary, Hashing
+from torchmedieval.features.fasttext import (
+    LONGEST_NGRAM,
+    MOST_BUCKETS,
+    MOST_PRUNED_BUCKETS,
+    Dictionary,
+    Hashing,
+)
 from torchmedieval.features.kernels.fasttext_hashing import hash_entries
 from torchmedieval.features.kernels.jit import F32, I64, U8, kernel
 from torchmedieval.inference.fetching import FASTTEXT_MAGIC
