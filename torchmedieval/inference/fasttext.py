@@ -6,11 +6,13 @@ import numpy as np
 
 from torchmedieval.features.kernels.jit import F32, F64, I64, kernel
 from torchmedieval.features.matrix import Matrix, NgramMatrix
-from torchmedieval.inference.targets import Classes, Labels
+from torchmedieval.inference.targets import Classes, Labels, log_sigmoid
 from torchmedieval.inference.weights import LinearWeights
 
 TABLE_STEPS = 32  # of fastText's table of the sigmoid, for each unit of the logit
 TABLE_END = 8
+BLOCK_LOGITS = 1 << 14
+LARGEST_EXPONENT = 700  # exp overflows at 710
 
 
 class TabulatedLabels(Labels):
@@ -53,34 +55,53 @@ class Tree(Classes):
         return nodes[:n]
 
     def log_probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return _descend(np.ascontiguousarray(logits), self.children, True)
+        return self._leaves(logits, as_logs=True)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        return _descend(np.ascontiguousarray(logits), self.children, False)
+        return self._leaves(logits, as_logs=False)
 
     def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: object) -> np.ndarray:
         return self.probabilities(logits).argmax(axis=1)
 
+    def _leaves(self, logits: np.ndarray, as_logs: bool) -> np.ndarray:
+        """In blocks that stay in the cache. They are transposed, so that loops run along rows."""
+        n, leaves = len(self.classes), np.empty(logits.shape)
+        for start in range(0, len(logits), step := 1 + BLOCK_LOGITS // n):
+            block = logits[start : start + step]
+            nodes = np.empty((2 * n - 1, len(block)))
+            nodes[:n] = block.T
+            z = _ascend(nodes, self.children)
+            if as_logs:
+                _descend(nodes, self.children, (right := log_sigmoid(z)) - z, right, True)
+            else:
+                odds = np.exp(z.clip(max=LARGEST_EXPONENT))
+                _descend(nodes, self.children, left := 1 / (1 + odds), odds * left, False)
+            leaves[start : start + step] = nodes[:n].T
+        return leaves
+
 
 @kernel
-def _descend(logits: F64, children: I64, as_logs: bool) -> F64:
-    """Each class's probability: the product of those of the turns that lead to it."""
-    n = logits.shape[1]
-    leaves, nodes, log_odds = np.empty(logits.shape), np.empty(2 * n - 1), np.empty(n - 1)
-    for row in range(len(logits)):
-        nodes[:n] = logits[row]
-        for fork in range(n - 1):
-            left, right = nodes[children[fork, 0]], nodes[children[fork, 1]]
-            nodes[n + fork], log_odds[fork] = (left + right) / 2, (right - left) / 2
-        nodes[-1] = 0 if as_logs else 1
-        for fork in range(n - 2, -1, -1):
-            z, above = abs(log_odds[fork]), nodes[n + fork]
-            odds, is_right = np.exp(-z), np.int64(log_odds[fork] > 0)
-            likelier = above - np.log1p(odds) if as_logs else above / (1 + odds)
-            nodes[children[fork, is_right]] = likelier
-            nodes[children[fork, 1 - is_right]] = likelier - z if as_logs else likelier * odds
-        leaves[row] = nodes[:n]
-    return leaves
+def _ascend(nodes: F64, children: I64) -> F64:
+    """From the leaves' logits in `nodes`, each fork's log-odds of turning right: [forks, rows]."""
+    z = np.empty((len(children), nodes.shape[1]))
+    for fork in range(len(children)):
+        left, right = nodes[children[fork, 0]], nodes[children[fork, 1]]
+        parent, own = nodes[len(children) + 1 + fork], z[fork]
+        for row in range(len(own)):
+            parent[row], own[row] = (left[row] + right[row]) / 2, (right[row] - left[row]) / 2
+    return z
+
+
+@kernel
+def _descend(nodes: F64, children: I64, left: F64, right: F64, as_logs: bool) -> None:
+    """Fill `nodes` with the probability of reaching each, from those of each fork's two turns."""
+    nodes[-1] = 0 if as_logs else 1
+    for fork in range(len(children) - 1, -1, -1):
+        parent = nodes[len(children) + 1 + fork]
+        for side, turn in enumerate((left[fork], right[fork])):
+            child = nodes[children[fork, side]]
+            for row in range(len(child)):
+                child[row] = parent[row] + turn[row] if as_logs else parent[row] * turn[row]
 
 
 @dataclass(frozen=True, eq=False)
