@@ -7,13 +7,14 @@ import pyarrow as pa
 
 from torchmedieval.config.settings import NgramConfig
 from torchmedieval.errors import InputError
-from torchmedieval.features.kernels.jit import F32, F64, I64, U32, kernel
+from torchmedieval.features.kernels.jit import F32, F64, I8, I64, U32, kernel
 from torchmedieval.features.kernels.scanner import Tokens, scan
 from torchmedieval.features.matrix import NgramMatrix, dense_part
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.formats.texts import utf8_buffers
 from torchmedieval.inference.trained import TrainedModel
+from torchmedieval.inference.weights import LinearWeights
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,6 @@ class Breakdown:
         check_explainable(trained)
         self.trained, featuriser = trained, trained.featuriser
         x, n_words = featuriser.transform(table)
-        self.scores = trained.score_features(x, n_words)
         self.temperature = (
             trained.temperature(n_words) if trained.temperature else np.ones(len(table))
         )
@@ -57,6 +57,7 @@ class Breakdown:
             self.tokens = self._placed(scan(texts, ngram_alphabet(featuriser.ngrams), spans=True))
             windows, first_window = ngram_matrix(self.tokens, featuriser.ngrams)
             self.windows, per_text = windows.only(trained.linear.used), np.diff(first_window)
+            self.windows_per_text = per_text
             # A text is the mean of its windows.
             self.window_weight = np.repeat(self.temperature / per_text, per_text)
         else:
@@ -70,19 +71,32 @@ class Breakdown:
     def shares(self, contrast: np.ndarray) -> Shares:
         """Of the logits, each times its item of `contrast`, added up."""
         linear = self.trained.linear.combined(contrast)
-        features = self.temperature[:, None] * self.values * linear.dense[:, 0]
-        ngrams, hashed = np.zeros(len(self.spans)), linear.unscaled()[:, 0]
+        return self._shares(linear, np.zeros(len(self.temperature), np.int64))
+
+    def own_shares(self, logits: np.ndarray) -> Shares:
+        """Of another logit for each text: [texts]. The cost does not grow with the classes."""
+        return self._shares(self.trained.linear, logits)
+
+    def _shares(self, linear: LinearWeights, logits: np.ndarray) -> Shares:
+        features = self.temperature[:, None] * self.values * linear.dense.T[logits]
+        ngrams, bias = np.zeros(len(self.spans)), self.temperature * linear.bias[logits]
         if (x := self.windows) is not None:
-            by_word = x.spelling.times(hashed[:, None]).ravel()
+            table = linear.hashed, linear.scale, logits.repeat(self.windows_per_text)
+            all_pairs = list(x.pairs)
+            if getattr(self.trained.featuriser, "fasttext", None):  # the end of a text is no word
+                ends = all_pairs.pop().times(linear.hashed, linear.scale)
+                bias += self.temperature * ends[np.arange(len(logits)), logits]
+            spelling = x.spelling.columns, x.spelling.offsets, x.spelling.values
             values = x.words.values * self.window_weight
-            _share_words(self.tokens.ids, x.words.offsets, values, by_word, ngrams)
-            for gap, pairs in enumerate(x.pairs, 1):
+            words = x.words.columns, x.words.offsets, values
+            _share_words(self.tokens.ids, *words, *spelling, *table, ngrams)
+            for gap, pairs in enumerate(all_pairs, 1):
                 values = pairs.values * self.window_weight
-                _share_pairs(pairs.columns, pairs.offsets, values, hashed, gap, ngrams)
+                _share_pairs(pairs.columns, pairs.offsets, values, gap, *table, ngrams)
         weights = ngrams.copy() if self.matches else ngrams
         for column, tokens, texts, part in self.matches:
             np.add.at(weights, tokens, features[texts, column] * part)
-        return Shares(self.temperature * linear.bias, features, ngrams, weights)
+        return Shares(bias, features, ngrams, weights)
 
     def _placed(self, tokens: Tokens) -> Tokens:
         """Count its spans from the start of `data`, not from that of each text."""
@@ -113,26 +127,55 @@ class Breakdown:
 
 
 @kernel
-def _share_words(ids: U32, windows: I64, values: F64, by_word: F32, shares: F64) -> None:
-    """A word counts once in a window, so its repeats divide its weight."""
-    repeats = np.zeros(len(by_word), np.int32)
-    for window, value in enumerate(values):
+def _share_words(
+    ids: U32,  # [tokens]
+    counted: U32,  # [tokens] the same, but 0 where a token does not count
+    windows: I64,  # [windows + 1] into the tokens
+    values: F64,  # [windows]
+    columns: U32,  # the hashed columns of each word of the vocabulary, end to end
+    spellings: I64,  # [vocabulary + 1] into them
+    word_values: F32,  # [vocabulary]
+    weights: F32 | I8,  # [hashed columns, logits]
+    scale: F32,  # [hashed columns], or empty
+    logits: I64,  # [windows] which logit each is explained by
+    shares: F64,  # [tokens] the result
+) -> None:
+    """A word's occurrences in a window divide what it adds to the window's logit."""
+    repeats, times = np.zeros((2, len(word_values)), np.int32)
+    by_word, known_logit = np.zeros(len(word_values)), np.full(len(word_values), -1)
+    for window, logit in enumerate(logits):
         first, end = windows[window], windows[window + 1]
         for token in range(first, end):
             repeats[ids[token]] += 1
+            times[counted[token]] += 1
         for token in range(first, end):
-            shares[token] = by_word[ids[token]] * value / repeats[ids[token]]
+            word = ids[token]
+            if known_logit[word] != logit:
+                total = 0.0
+                for column in columns[spellings[word] : spellings[word + 1]]:
+                    total += weights[column, logit] * (scale[column] if len(scale) else 1)
+                by_word[word], known_logit[word] = total * word_values[word], logit
+            shares[token] = by_word[word] * values[window] * times[word] / repeats[word]
         for token in range(first, end):
-            repeats[ids[token]] = 0
+            repeats[ids[token]] = times[counted[token]] = 0
 
 
 @kernel
 def _share_pairs(
-    columns: U32, windows: I64, values: F64, weights: F32, gap: int, shares: F64
+    columns: U32,
+    windows: I64,
+    values: F64,
+    gap: int,
+    weights: F32 | I8,
+    scale: F32,
+    logits: I64,
+    shares: F64,
 ) -> None:
     """Each word of a pair gets half. A pair that opens a window has only one word."""
-    for window, value in enumerate(values):
+    for window, logit in enumerate(logits):
         for token in range(windows[window], windows[window + 1]):
-            half = weights[columns[token]] * value / 2
+            column = columns[token]
+            weight = weights[column, logit] * (scale[column] if len(scale) else 1)
+            half = weight * values[window] / 2
             shares[token] += half
             shares[token - gap if token - gap >= windows[window] else token] += half

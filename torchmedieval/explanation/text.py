@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from torchmedieval.explanation.questions import ask
 from torchmedieval.explanation.shares import Breakdown
-from torchmedieval.explanation.top_words import Word, WordTotals
-from torchmedieval.features.kernels.jit import kernel
+from torchmedieval.explanation.top_words import Word, heaviest_words
+from torchmedieval.features.kernels.jit import F64, I64, U8, kernel
 from torchmedieval.inference.passages import cut, score_passages
+from torchmedieval.inference.spanish import why_no_year
+from torchmedieval.inference.targets import Number
 from torchmedieval.inference.trained import TrainedModel
 
 
@@ -27,28 +30,50 @@ class Passage(NamedTuple):
     probability: float  # when it is scored as a text of its own
 
 
+class ValuedPassage(NamedTuple):
+    start: int
+    end: int
+    value: float  # NaN, like its interval, if the passage gets none
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A number's 90% interval, and the probabilities that it comes from."""
+
+    low: float
+    high: float
+    edges: np.ndarray = field(repr=False)  # [bins + 1]
+    probabilities: np.ndarray = field(repr=False)  # [bins]
+
+
 @dataclass(frozen=True, eq=False)
 class Explanation:
     """`logit` is `bias`, plus the shares of `features`, plus those of `words`.
 
-    It is the logit of the class `about`: the positive one of two, else the predicted one.
+    Positive shares speak for `about`, and negative ones for `against`. `quantity` says what
+    `logit` holds: one class's logit, the gap between two, or their slope over a number's bins.
     """
 
-    label: Any
+    label: Any  # the verdict: a class, a list of labels or a value
     about: Any
-    probability: float
+    probability: float | None  # of `about`; a number has an `estimate` in its place
+    estimate: Estimate | None
+    quantity: str = field(repr=False)
     logit: float
     bias: float
     features: dict[str, float]  # each named feature's share
     values: dict[str, float] = field(repr=False)  # and its value in this text
-    against: str = field(repr=False)  # what a negative share speaks for
+    against: str = field(repr=False)
     text: str = field(repr=False)
     n_words: int = field(repr=False)
+    blank: bool = field(repr=False)  # the text has no feature, and so no verdict
     spans: np.ndarray = field(repr=False)  # [tokens, 2] in characters
     shares: np.ndarray = field(repr=False)  # [tokens] through their n-grams
     weights: np.ndarray = field(repr=False)  # [tokens] with the named features that count them
     strongest: tuple[list[Word], list[Word]] = field(repr=False)  # for, and against
-    passages: list[Passage] = field(repr=False)
+    passages: list[Any] = field(repr=False)  # of Passage or, for a number, ValuedPassage
 
     @cached_property
     def words(self) -> list[Token]:
@@ -63,50 +88,68 @@ class Explanation:
         np.abs(sizes, out=sizes)
         return float(np.quantile(sizes, 0.97, overwrite_input=True)) if len(sizes) else 1.0
 
-    def html(self, name: str = "text") -> str:
-        """A page that needs no other file."""
-        from torchmedieval.reports.explained import explanation_page
 
-        return b"".join(explanation_page(self, name)).decode()
-
-
-def explain(trained: TrainedModel, record: pa.Table) -> Explanation:
-    parts = Breakdown(trained, record)
-    predicted = int(trained.decide(parts.scores)[0])
-    about, logit = (1, 0) if trained.n_logits == 1 else (predicted, predicted)
-    shares = parts.shares(np.arange(trained.n_logits) == logit)
-    totals = WordTotals.of(parts, [shares.weights])
+def explain(
+    trained: TrainedModel,
+    record: pa.Table,
+    label: Any = None,
+    against: Any = None,
+    variety: TrainedModel | None = None,
+) -> Explanation:
+    """With `variety`, a passage that is not Spanish gets no value."""
+    parts, scores, target = Breakdown(trained, record), trained.score(record), trained.target
+    question = ask(trained, scores, label, against)
+    shares = parts.shares(question.contrast)
+    strongest = heaviest_words(parts, shares.weights)
     n_tokens = _to_characters(parts.data, parts.spans, shares.ngrams, shares.weights)
 
-    passages = []
-    if n_tokens:
-        pieces, places = cut(record)
-        probabilities = [
-            p for s in score_passages(trained, pieces) for p in s.probabilities[:, about].tolist()
-        ]
-        passages = list(map(Passage, *places.T.tolist(), probabilities))
+    decided, probability, estimate = trained.decide(scores)[0], None, None
+    if isinstance(target, Number):
+        verdict, (low, high) = float(decided), target.interval(scores.logits)[0].tolist()
+        edges = target.edges.clip(*target.classes[[0, -1]])
+        estimate = Estimate(low, high, edges, scores.probabilities[0])
+    else:
+        verdict = target.classes[decided, ...].tolist()
+        probability = scores.probabilities.item(0, question.column)
     names = trained.featuriser.names
     return Explanation(
-        label=trained.classes.item(predicted),
-        about=trained.classes.item(about),
-        probability=float(parts.scores.probabilities[0, about]),
-        logit=float(parts.scores.logits[0, logit]),
+        label=verdict,
+        about=question.about,
+        probability=probability,
+        estimate=estimate,
+        quantity=question.quantity,
+        logit=float(scores.logits[0] @ question.contrast),
         bias=float(shares.bias[0]),
         features=dict(zip(names, shares.features[0].tolist(), strict=True)),
         values=dict(zip(names, parts.values[0].tolist(), strict=True)),
-        against=str(trained.classes[0]) if trained.n_logits == 1 else "the other classes",
+        against=question.against,
         text=str(parts.data.data, "utf-8"),
-        n_words=int(parts.scores.n_words[0]),
+        n_words=int(scores.n_words[0]),
+        blank=bool(scores.blank[0]),
         spans=parts.spans[:n_tokens],
         shares=shares.ngrams[:n_tokens],
         weights=shares.weights[:n_tokens],
-        strongest=(totals.top(0), totals.top(0, sign=-1)),
-        passages=passages,
+        strongest=strongest,
+        passages=_passages(trained, record, question.column, variety) if n_tokens else [],
     )
 
 
+def _passages(
+    trained: TrainedModel, record: pa.Table, column: int, variety: TrainedModel | None
+) -> list[Any]:
+    (pieces, places), target = cut(record), trained.target
+    batches = score_passages(trained, pieces)
+    if not isinstance(target, Number):
+        probabilities = np.concatenate([s.probabilities[:, column].copy() for s in batches])
+        return list(map(Passage, *places.T.tolist(), probabilities.tolist()))
+    values = np.vstack([np.c_[trained.decide(s), target.interval(s.logits)] for s in batches])
+    if variety:
+        values[list(map(bool, why_no_year(variety, pieces)))] = np.nan
+    return list(map(ValuedPassage, *places.T.tolist(), *values.T.tolist()))
+
+
 @kernel
-def _to_characters(data: Any, spans: Any, shares: Any, weights: Any) -> int:
+def _to_characters(data: U8, spans: I64, shares: F64, weights: F64) -> int:
     """Turn spans of bytes into spans of characters, in place. Return how many tokens are left:
     one character, such as ½, can hold several, and they become one."""
     count = byte = character = 0

@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
+from torchmedieval.formats.arrays import from_numpy
 from torchmedieval.inference import storage
 from torchmedieval.inference.trained import TrainedModel
 
@@ -27,3 +29,7 @@ def why_no_year(variety: TrainedModel, table: pa.Table) -> list[str | None]:
         f"not Spanish: {name}" if name in NOT_SPANISH and not blank else None
         for name, blank in zip(names, scores.blank.tolist(), strict=True)
     ]
+
+
+def only_spanish(variety: TrainedModel, table: pa.Table) -> pa.Table:
+    return table.take(from_numpy(np.flatnonzero([not why for why in why_no_year(variety, table)])))

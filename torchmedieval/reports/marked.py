@@ -1,20 +1,23 @@
 """A text as HTML, with a tag around each coloured word. A book has millions, hence the arrays."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from markupsafe import escape
 
-from torchmedieval.explanation.text import Explanation, Passage
-from torchmedieval.formats.arrays import from_numpy, from_strings
-from torchmedieval.formats.texts import utf8_buffers
-from torchmedieval.reports.safe import running_text
+from torchmedieval.explanation.text import Explanation
+from torchmedieval.formats.arrays import from_numpy, from_strings, from_utf8, string_scalar
+from torchmedieval.formats.texts import batch_slices, utf8_buffers
+from torchmedieval.reports.safe import UNSAFE_IN_RUNNING_TEXT, running_text
 from torchmedieval.system.parallel import ordered_map
 
 CHUNK = 1 << 19  # characters at a time
 PASSAGE_END = "</div></div>"
-
-Tags = tuple[np.ndarray, np.ndarray, list[str]]  # before which character, and which of these
+# What a page cannot show as it is, in the order of its replacement.
+UNSAFE = ("&", "<", ">", "\r\n", *UNSAFE_IN_RUNNING_TEXT.findall("".join(map(chr, range(0x2070)))))
 
 
 def marks(explanation: Explanation, start: int, end: int) -> tuple[np.ndarray, ...]:
@@ -27,28 +30,36 @@ def marks(explanation: Explanation, start: int, end: int) -> tuple[np.ndarray, .
     return spans[tokens].take(coloured, axis=0), shades[coloured], weights[coloured]
 
 
-def marked_passages(explanation: Explanation, passages: list[Passage]) -> Iterator[bytes]:
-    text, starts = explanation.text, np.array([passage.start for passage in passages])
+def marked_passages(
+    explanation: Explanation, passages: list[Any], notes: list[str]
+) -> Iterator[bytes]:
+    """`notes` has the figure that stands beside each passage."""
+    bounds = np.array([*(passage.start for passage in passages), len(explanation.text)])
 
     def heading(n: int) -> str:
-        note = f'<span class="note">{passages[n].probability:.2f}</span>' * (len(passages) > 1)
+        note = f'<span class="note">{notes[n]}</span>' * (len(passages) > 1)
         opening = f'<div class="passage" id="p{n}">{note}<div class="quoted" dir="auto">'
         return f"{PASSAGE_END}\n{opening}" if n else opening
 
-    def chunk(start: int) -> bytes:
-        end = start + CHUNK
-        spans, shades, weights = marks(explanation, start, end)
-        opens, closes = spans[:, 0] >= start, spans[spans[:, 1] <= end, 1]
-        ours = np.arange(*starts.searchsorted([start, end]))
-        return _spliced(
-            text,
-            slice(start, end),
-            (closes, np.zeros_like(closes), ["</mark>"]),
-            (starts[ours], np.arange(len(ours)), list(map(heading, ours.tolist()))),
-            (spans[opens, 0], *_mark_tags(shades[opens], weights[opens])),
+    def chunk(own: slice) -> bytes:
+        """The text is cut wherever a tag goes, and each piece is joined to its tags."""
+        starts, end = bounds[own], bounds[own.stop]
+        spans, shades, weights = marks(explanation, starts[0], end)
+        cuts = np.union1d(starts, spans.clip(starts[0], end))
+        mark = spans[:, 0].searchsorted(cuts, "right") - 1
+        is_marked = cuts < np.append(spans[:, 1], 0).clip(max=end)[mark]
+        which, tags = _mark_tags(shades, weights)
+        headings = list(map(heading, range(own.start, own.stop)))
+        joined = pc.binary_join_element_wise(
+            _chosen(headings, starts.searchsorted(cuts), np.isin(cuts, starts)),
+            _chosen(tags, np.append(which, 0)[mark], is_marked),
+            _escaped_pieces(explanation.text[starts[0] : end], cuts - starts[0]),
+            _chosen(["</mark>"], 0, is_marked),
+            string_scalar(""),
         )
+        return utf8_buffers(joined)[0].tobytes()
 
-    yield from ordered_map(chunk, range(0, len(text) or 1, CHUNK))
+    yield from ordered_map(chunk, batch_slices(np.diff(bounds), CHUNK))
     yield PASSAGE_END.encode()
 
 
@@ -63,22 +74,14 @@ def _mark_tags(shades: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, lis
     return which, [f'<mark class="s{shade}" title="{weight:+.3g}">' for shade, weight in pairs]
 
 
-def _spliced(text: str, part: slice, *tags: Tags) -> bytes:
-    """Part of a text, escaped, with tags put in; where several meet, in the order given.
+def _chosen(choices: list[str], which: np.ndarray | int, where: np.ndarray) -> pa.Array:
+    return from_strings([*choices, ""]).take(from_numpy(np.where(where, which, len(choices))))
 
-    Each distinct character is escaped once. Characters and tags become numbers in one list of
-    strings, which Arrow then copies end to end.
-    """
-    codes = np.frombuffer(text[part].encode("utf-32-le"), np.uint32).astype(int)
-    is_used = np.bincount(codes) > 0
-    strings = ["", *(escape(running_text(chr(code))) for code in np.flatnonzero(is_used))]
-    numbers = np.cumsum(is_used, dtype=np.int32)[codes]
-    returns = np.flatnonzero(codes == ord("\r")).tolist()
-    numbers[[at for at in returns if text.startswith("\r\n", part.start + at)]] = 0
-    places, inserted = [], []
-    for before, which, choices in tags:
-        places.append(before - part.start)
-        inserted.append(which + len(strings))
-        strings += choices
-    numbers = np.insert(numbers, np.concatenate(places), np.concatenate(inserted))
-    return utf8_buffers(from_strings(strings).take(from_numpy(numbers)))[0].tobytes()
+
+def _escaped_pieces(text: str, starts: np.ndarray) -> pa.Array:
+    data = np.frombuffer(text.encode(), np.uint8)
+    first_bytes = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))
+    pieces = from_utf8(data, np.append(first_bytes[starts], len(data)))
+    for raw in filter(text.__contains__, UNSAFE):
+        pieces = pc.replace_substring(pieces, raw, str(escape(running_text(raw))))
+    return pieces

@@ -11,6 +11,7 @@ import orjson
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from torchmedieval.explanation.questions import short_value
 from torchmedieval.formats.arrays import from_numpy, from_strings
 from torchmedieval.inference.targets import Labels, Number, TwoClasses
 from torchmedieval.inference.trained import Scores, TrainedModel
@@ -161,8 +162,3 @@ def _table_cells(name: str, values: list[Any]) -> list[str]:
         values = [shares and _mixture(shares) for shares in values]
     form = short_value if name in ("value", "low", "high") else "{:.3f}".format
     return [form(v) if type(v) is float else "-" if v is None else str(v) for v in values]
-
-
-def short_value(value: float) -> str:
-    """A year without decimals, and a grade or a share with three digits."""
-    return f"{value:.0f}" if abs(value) >= 99.95 else f"{value:#.3g}"
