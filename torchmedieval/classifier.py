@@ -158,14 +158,14 @@ class TextClassifier:
 
     def explain(self, text: str) -> "Explanation":
         """Each word's and each named feature's exact share of one text's logit."""
-        from torchmedieval.explanation.text import explain
+        from torchmedieval.reports.explained import explain_text
 
         trained = self._trained
         inputs = [text] if isinstance(text, str) else text  # or a data frame of one row
         tables = list(map(*self._plan(inputs)))
         if sum(map(len, tables)) != 1:
             raise InputError("explain takes one text; top_words takes many")
-        return explain(trained, tables[0])
+        return explain_text(trained, tables[0])
 
     def top_words(self, texts: Any) -> dict[str, list["Word"]]:
         """By class, the words of these texts with the largest mean share of a text's logit."""

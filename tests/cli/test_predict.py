@@ -124,3 +124,25 @@ def test_only_the_bundled_model_gives_latin_no_year(stand_ins, predict):
     assert (cells[1]["value"], cells[1]["note"]) == ("", "not Spanish: latin")
     assert table[2].endswith("-  not Spanish: latin")
     assert predict("number", [OWN["latin"]])[0][0]["value"] > 1000
+
+
+def test_explain_gives_latin_no_year_either(stand_ins, say, tmp_path):
+    page, command = tmp_path / "page.html", ("explain", "--model", "year")
+    printed = say(*command, "--text", OWN["latin"], "--html", page)
+    assert printed == "text: no value, not Spanish: latin\n" and "latin" in page.read_text("utf-8")
+    text = "\n\n\n".join([OLD * 10] * 3 + ["atque enim homo quod " * 25])
+    assert "90% interval from 12" in say(*command, "--text", text, "--html", page)
+    assert page.read_text("utf-8").count('<span class="note">-</span>') == 1
+    assert "these 2 texts" in say(*command, "--text", OLD, "--text", OWN["latin"], "--text", NEW)
+
+
+def test_explain_answers_the_question_asked(say, tmp_path):
+    command = "explain", "--model", saved("three", tmp_path), "--text", OLD
+    assert "logit of old less that of latin" in say(*command, "--against", "latin")
+    assert "old, P(new) = 0.0" in say(*command, "--label", "new")
+    printed = say(*command, "--text", NEW, "--label", "new")
+    assert "For new" in printed and "For old" not in printed
+    assert "one text" in say(*command, "--text", NEW, "--against", "new", status=2)
+    for kind in ("labels", "number"):
+        command = "explain", "--model", saved(kind, tmp_path), "--html", tmp_path / "page.html"
+        assert "as it has no word" in say(*command, "--text", " ")

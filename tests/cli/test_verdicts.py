@@ -140,3 +140,10 @@ def test_predict_imports_nothing_heavy(model):
     # Numba itself looks at SciPy's top level and its linear algebra.
     heavy = {"torch", "sklearn", "pandas", "matplotlib", "scipy.sparse", "scipy.optimize", "jinja2"}
     assert not heavy & set(loaded.split())
+
+
+def test_explain_imports_no_torch(model, tmp_path):
+    arguments = ["explain", "--model", model, "--text", "dixo", "--html", str(tmp_path / "p.html")]
+    script = f"import sys, torchmedieval.cli as c; c.execute({arguments}); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+    assert {"torch", "pandas", "matplotlib", "jinja2"} & set(loaded.split()) == {"jinja2"}

@@ -7,7 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.made_up import COMMON, OWN, columns, rows
+from tests.models import LABELS, NEW, OLD, trained
 from torchmedieval import InputError, TextClassifier
+from torchmedieval.explanation import top_words
+from torchmedieval.explanation.text import explain
+from torchmedieval.formats.texts import as_batches
 from torchmedieval.inference.trained import Temperature
 
 NAMED = {
@@ -73,16 +77,15 @@ def test_a_pair_is_halved_but_not_across_passages():
 
 
 def test_only_the_lightest_words_are_forgotten(monkeypatch):
-    from torchmedieval.explanation import top_words
-    from torchmedieval.formats.texts import as_batches
-
     trained, texts = model("ngrams").trained_, columns(rows(40, seed=1))[0]
-    batches = [*as_batches(texts[:20]), *as_batches(texts[20:])]
+    batches = list(as_batches(texts))
     every = top_words.top_words(trained, batches)[0]
     monkeypatch.setattr(top_words, "MOST_KEPT", 5)
     few = top_words.top_words(trained, batches)[0]
-    heaviest = sorted(every["old"] + every["new"], key=lambda word: -abs(word.share))
-    assert set(few["old"] + few["new"]) == set(heaviest[:5])
+    assert 0 < len(few["old"] + few["new"]) <= 5
+    for label, words in few.items():
+        heaviest = sorted(every[label], key=lambda word: -abs(word.share))
+        assert set(words) == set(heaviest[: len(words)])
 
 
 def test_a_word_gets_its_own_weight_and_its_repeats_share_it():
@@ -109,15 +112,99 @@ def test_top_words_are_named_although_features_are_hashed(classes):
         assert {word.word for word in top[label][:5]} <= set(OWN[label].split())
 
 
-def test_top_words_are_the_mean_of_the_explanations_over_any_batches():
-    from torchmedieval.explanation.top_words import top_words
-    from torchmedieval.formats.texts import as_batches
+@pytest.mark.parametrize("features", ["ngrams", "both"])
+@pytest.mark.parametrize("classes", [("old", "new"), ("old", "new", "latin")])
+def test_top_words_are_the_mean_of_the_explanations_over_any_batches(features, classes):
+    classifier, texts = model(features, classes), columns(rows(20, classes, seed=1))[0]
+    batches = [*as_batches(texts[:7]), *as_batches(texts[7:])]
+    best = top_words.top_words(classifier.trained_, batches)[0]["old"][0]
+    own = [found for found in map(classifier.explain, texts) if found.label == "old"]
+    shares = [
+        weight
+        for found in own
+        for word, weight in zip(found.words, found.weights, strict=True)
+        if word.text == best.word
+    ]
+    assert (best.occurrences, best.share) == (len(shares), pytest.approx(sum(shares) / len(own)))
 
-    classifier, texts = model("ngrams"), columns(rows(20, seed=1))[0]
-    batches = [*as_batches(texts[:7]), *as_batches([""]), *as_batches(texts[7:])]
-    best = top_words(classifier.trained_, batches)[0]["old"][0]
-    shares = [w.share for t in texts for w in classifier.explain(t).words if w.text == best.word]
-    assert (best.occurrences, best.share) == (len(shares), pytest.approx(sum(shares) / 21))
+
+def test_a_word_of_every_class_is_no_top_word_and_capitals_make_no_second_one():
+    texts = ["el, el, el Dixo", "el, el, el dixo", "el, el dijo ahora", "el, el hijo ahora"] * 20
+    classifier = TextClassifier().fit(texts, ["old", "old", "new", "new"] * 20)
+    assert classifier.top_words(texts)["old"][0][:2] == ("dixo", 40)
+    assert classifier.top_words(texts[:2])["old"][0][:2] == ("dixo", 2)  # with no other class
+    assert [word[:2] for word in classifier.explain("Dixo dixo").strongest[0]] == [("dixo", 2)]
+
+
+def test_top_words_of_labels_and_of_a_number():
+    texts = columns(rows(90, LABELS, noise=0))[0]
+    top = top_words.top_words(trained("labels"), [*as_batches(texts), *as_batches(["", "el"])])[0]
+    assert all({word.word for word in top[name][:5]} <= {*OWN[name].split()} for name in LABELS)
+    texts = columns(rows(90, noise=0))[0]
+    top = top_words.top_words(trained("number"), as_batches(texts))[0]
+    for side, name in (("higher values", "new"), ("lower values", "old")):
+        assert top[side] and {word.word for word in top[side][:5]} <= {*OWN[name].split()}
+
+
+def asked(kind, text, **question):
+    (record,) = as_batches([text])
+    found = explain(trained(kind), record, **question)
+    assert found.bias + found.shares.sum() == pytest.approx(found.logit, abs=1e-4)
+    return found, trained(kind).score(record).logits[0]
+
+
+def test_one_class_against_another():
+    text = f"{OLD} {OLD} atque enim dixit"
+    found, (latin, new, old) = asked("three", text, against="runner-up")
+    assert (found.about, found.against, found.logit) == ("old", "latin", old - latin)
+    assert found.words[0].share > 0 > found.words[-1].share
+    assert asked("three", text, against="new")[0].logit == old - new
+    assert asked("three", text, against="old")[0].logit == latin - old
+    found = asked("three", text, label="new", against="latin")[0]
+    assert (found.label, found.about, found.logit) == ("old", "new", new - latin)
+    found, (logit,) = asked("two", NEW, against="runner-up")
+    assert (found.about, found.against, found.logit) == ("new", "old", -logit)
+
+
+def test_one_of_several_labels():
+    found, logits = asked("labels", f"{OLD} {OWN['latin']}", label="new")
+    assert (found.label, found.against, found.logit) == (["latin", "old"], "not new", logits[1])
+    assert found.probability == pytest.approx(1 / (1 + np.exp(-logits[1])))
+    assert asked("labels", NEW)[0].about == "new"
+
+
+def test_words_pull_a_number_up_or_down():
+    found, logits = asked("number", "dixo omne fútbol")
+    assert found.words[0].share < 0 < found.words[-1].share
+    rise = np.polyfit(np.arange(len(logits)), logits, 1)[0] * (len(logits) - 1)
+    assert found.logit == pytest.approx(rise)
+    assert found.passages[0][2:] == (found.label, found.estimate.low, found.estimate.high)
+    found, logits = asked("number", OLD, against=1700)
+    own, other = np.interp([found.label, 1700], trained("number").classes, logits)
+    assert found.logit == pytest.approx(own - other) and found.against == "1700"
+
+
+@pytest.mark.parametrize(
+    ("kind", "question", "message"),
+    [
+        ("three", {"label": "lattin"}, "did you mean 'latin'"),
+        ("three", {"label": "old", "against": "old"}, "against itself"),
+        ("number", {"against": "runner-up"}, "name a value"),
+        ("number", {"against": "nan"}, "no value"),
+        ("number", {"label": 1300}, "against another"),
+    ],
+)
+def test_a_question_that_cannot_be_answered(kind, question, message):
+    with pytest.raises(InputError, match=message):
+        asked(kind, OLD, **question)
+
+
+@pytest.mark.parametrize(
+    "text", ["今天下午我们去公园散步", "今日は公園を散歩しました", "วันนี้เราไปเดินเล่นในสวน"]
+)
+def test_scripts_without_spaces_are_explained_in_pieces(text):
+    words = asked("two", text)[0].words
+    assert len(words) > 4 and "".join(word.text for word in words) == text
 
 
 def test_a_network_says_that_it_has_no_exact_explanation():

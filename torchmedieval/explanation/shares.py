@@ -42,6 +42,7 @@ class Breakdown:
         check_explainable(trained)
         self.trained, featuriser = trained, trained.featuriser
         x, n_words = featuriser.transform(table)
+        self.scores = trained.score_features(x, n_words)
         self.temperature = (
             trained.temperature(n_words) if trained.temperature else np.ones(len(table))
         )
@@ -83,7 +84,7 @@ class Breakdown:
         if (x := self.windows) is not None:
             table = linear.hashed, linear.scale, logits.repeat(self.windows_per_text)
             all_pairs = list(x.pairs)
-            if getattr(self.trained.featuriser, "fasttext", None):  # the end of a text is no word
+            if self.trained.featuriser.fasttext:  # the end of a text is no word
                 ends = all_pairs.pop().times(linear.hashed, linear.scale)
                 bias += self.temperature * ends[np.arange(len(logits)), logits]
             spelling = x.spelling.columns, x.spelling.offsets, x.spelling.values

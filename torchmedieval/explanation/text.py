@@ -97,8 +97,8 @@ def explain(
     variety: TrainedModel | None = None,
 ) -> Explanation:
     """With `variety`, a passage that is not Spanish gets no value."""
-    parts, scores, target = Breakdown(trained, record), trained.score(record), trained.target
-    question = ask(trained, scores, label, against)
+    parts, target = Breakdown(trained, record), trained.target
+    scores, question = parts.scores, ask(trained, parts.scores, label, against)
     shares = parts.shares(question.contrast)
     strongest = heaviest_words(parts, shares.weights)
     n_tokens = _to_characters(parts.data, parts.spans, shares.ngrams, shares.weights)

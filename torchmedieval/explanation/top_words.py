@@ -114,7 +114,8 @@ def top_words(
         signs = np.array([-1, 1])
 
     pending, sizes, n_texts = list[WordTotals](), np.zeros(len(names), np.int64), 0
-    for totals, classes, n in ordered_map(lambda table: _totals(trained, table), tables):
+    batches = chain.from_iterable(map(trained.batches, tables))
+    for totals, classes, n in ordered_map(lambda table: _totals(trained, table), batches):
         sizes, n_texts = sizes + np.bincount(classes, minlength=len(names)), n_texts + n
         pending.append(totals)
         if sum(len(part.counts) for part in pending) > 2 * MOST_KEPT:
@@ -134,18 +135,17 @@ def top_words(
 
 
 def _totals(trained: TrainedModel, table: pa.Table) -> tuple[WordTotals, np.ndarray, int]:
-    target, n_texts = trained.target, len(table)
-    decided = np.concatenate([trained.decide(trained.score(t)) for t in trained.batches(table)])
+    target, parts = trained.target, Breakdown(trained, table)
+    decided = trained.decide(parts.scores)
     if isinstance(target, Labels):  # a text counts once for each of its labels
         rows, decided = np.nonzero(decided)
-        table = table.take(from_numpy(rows))
-    parts = Breakdown(trained, table)
+        parts = Breakdown(trained, table.take(from_numpy(rows)))
     if isinstance(target, Number):
         decided = (decided > np.median(target.classes)).astype(np.int64)
         shares = parts.shares(slope(target).contrast)
     else:
         shares = parts.own_shares(decided * (not isinstance(target, TwoClasses)))
-    return WordTotals.of(parts, shares.weights, decided), decided, n_texts
+    return WordTotals.of(parts, shares.weights, decided), decided, len(table)
 
 
 @kernel

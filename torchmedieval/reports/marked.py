@@ -37,7 +37,7 @@ def marked_passages(
     bounds = np.array([*(passage.start for passage in passages), len(explanation.text)])
 
     def heading(n: int) -> str:
-        note = f'<span class="note">{notes[n]}</span>' * (len(passages) > 1)
+        note = f'<span class="note">{notes[n]}</span>' if len(notes) > 1 else ""
         opening = f'<div class="passage" id="p{n}">{note}<div class="quoted" dir="auto">'
         return f"{PASSAGE_END}\n{opening}" if n else opening
 
