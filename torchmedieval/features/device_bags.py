@@ -21,10 +21,7 @@ class DeviceBags:
         sums: list[tuple[np.ndarray, np.ndarray]] = [(bags.columns, starts)]
         if np.diff(bags.offsets).max(initial=0) > LONGEST_BAG:
             pieces = np.sort(np.concatenate([starts, np.arange(0, size, LONGEST_BAG)]))
-            sums: list[tuple[np.ndarray, np.ndarray]] = [
-                (bags.columns, pieces),
-                (np.arange(len(pieces)), pieces.searchsorted(starts)),
-            ]
+            sums = [(bags.columns, pieces), (np.arange(len(pieces)), pieces.searchsorted(starts))]
         self.sums = [(moved(indices), moved(offsets)) for indices, offsets in sums]
         self.values = torch.from_numpy(bags.values).to(device)
 

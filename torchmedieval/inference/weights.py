@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from torchmedieval.errors import InputError
-from torchmedieval.features.kernels.bags import UNSCALED, WIDEST_UNROLLED
+from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.features.kernels.jit import F32, I8, kernel
+from torchmedieval.features.kernels.rows import find_nonzero
 from torchmedieval.features.matrix import Matrix, NgramMatrix, UsedColumns, dense_part
 
 LARGEST_WEIGHT = 60_000  # what float16 can hold, and far above any sound weight
+FEW_LOGITS = 8
 FEW_WEIGHTS = 1 << 22  # up to here, a weight for every column costs less than renumbering them
 
 
@@ -73,7 +75,7 @@ class LinearWeights:
         With few logits they become float16. With many they become int8, with a scale for each
         column, and those under `least` before scaling become zero.
         """
-        if len(self.bias) <= WIDEST_UNROLLED:
+        if len(self.bias) <= FEW_LOGITS:
             hashed = self.unscaled().clip(-LARGEST_WEIGHT, LARGEST_WEIGHT).astype(np.float16)
             return replace(self, hashed=hashed.astype(np.float32), scale=UNSCALED)._compact()
         hashed, scale = np.zeros(self.hashed.shape, np.int8), np.zeros(len(self.hashed), np.float32)
@@ -84,7 +86,7 @@ class LinearWeights:
     def _compact(self) -> "LinearWeights":
         """Without the columns that have no weight."""
         kept = self.scale != 0 if len(self.scale) else np.einsum("ck->c", np.abs(self.hashed)) != 0
-        if self.used is None and kept.mean() > 0.9:
+        if kept.mean() > 0.8:
             return self
         mask = kept if self.used is None else kept[self.used.new_index]
         rows = np.append(0, np.flatnonzero(kept))
@@ -99,13 +101,14 @@ class LinearWeights:
 @kernel
 def _quantise(weights: F32, least: float, whole: I8, steps: F32) -> None:
     """weights ≈ whole × steps, with each column's largest weight at ±127."""
-    floor = np.float32(least)
+    width, bits = np.uint64(weights.shape[1]), weights.ravel().view(np.uint32)
+    nonzero = np.empty(width + np.uint64(1), np.uint64)
     for column in range(len(weights)):
-        row, kept = weights[column], np.int32(0)
-        for k in range(len(row)):
-            kept += np.int32(abs(row[k]) > floor)
-        if kept:
-            steps[column] = max(row.max(), -row.min()) / 127
-            inverse = 1 / steps[column]
-            for k in range(len(row)):
-                whole[column, k] = np.rint(row[k] * inverse) if abs(row[k]) > floor else 0
+        count, largest = find_nonzero(bits, np.uint64(column) * width, width, nonzero), 0.0
+        for at in range(count):
+            largest = max(largest, abs(weights[column, nonzero[at]]))
+        if largest > least:
+            steps[column], inverse = largest / 127, 127 / largest
+            for at in range(count):
+                weight = weights[column, nonzero[at]]
+                whole[column, nonzero[at]] = np.rint(weight * inverse) * (abs(weight) > least)

@@ -47,8 +47,9 @@ def make_batches(
         base_logits = base.weights(x).astype(np.float32) if base else None
         return Batch(x, order[job[1]][text_of_row], base_logits)
 
-    # Texts that are held in memory get a budget for features of twice their size.
-    batches = SpillList(2 * int(examples.sizes.sum()) if examples.stored.in_memory else 0)
+    # Features are several times the size of their texts. Whoever holds the texts in memory has room.
+    size = int(examples.sizes.sum()) if examples.stored.in_memory else 0
+    batches = SpillList(min(10 * size, (512 << 20) + 3 * size // 2))
     columns = [c for c in examples.column_names if c in ("text", *featuriser.numeric_columns)]
     tables = shuffled.batches(slices, columns)
     texts = []

@@ -17,9 +17,9 @@ from torchmedieval.inference.passages import cut
 from torchmedieval.system.parallel import ordered_map
 
 FEW_TEXTS, LONG_TEXT_BYTES = 20, 10_000  # for each class; at the median
-WINDOW_WORDS = 100
+WINDOW_WORDS, COMMON = 100, 0.7
 MANY_TEXTS = 20_000  # enough to fill batches with many texts each
-WHOLE_CLASS = 3  # a column that all of this many texts of a class have is not there by chance
+WHOLE_CLASS = 4  # a column that all of this many texts of a class have is not there by chance
 
 
 def has_few_long_texts(examples: LabelledRows) -> bool:
@@ -73,7 +73,7 @@ def common_columns(examples: LabelledRows, featuriser: Featuriser) -> np.ndarray
             words.append(counted)
         n_texts += in_class
         of_a_class |= in_class >= max(len(own), WHOLE_CLASS)
-    common = 2 * n_texts > len(examples)
+    common = n_texts > COMMON * len(examples)
     shares = [counts @ common[columns] / max(counts.sum(), 1) for columns, counts in words]
     return common | of_a_class if np.quantile(shares, 0.1) >= 0.4 else None
 

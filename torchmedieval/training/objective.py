@@ -10,8 +10,9 @@ from torch.utils.data import DataLoader
 from torchmedieval.config.settings import Config
 from torchmedieval.data import FeatureDataset, make_loader
 from torchmedieval.features.autograd import SparseInput
-from torchmedieval.features.kernels.bags import UNSCALED, WIDEST_UNROLLED
+from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.inference.targets import Labels, Target
+from torchmedieval.inference.weights import FEW_LOGITS
 from torchmedieval.loss import Penalty
 from torchmedieval.training import scaling
 from torchmedieval.training.batches import Batch, BatchDataset
@@ -20,8 +21,8 @@ from torchmedieval.training.recipe import Recipe, batch_size
 from torchmedieval.training.scaling import Standardisation
 from torchmedieval.training.training_set import TrainingSet
 
-NEGLIGIBLE = 0.01  # with many classes, a row changes only those whose |p − y| is larger
-STABLE_STEP, FEWEST_CENTRED_ROWS, BIAS_RATE = 16.0, 16, 1.0
+NEGLIGIBLE = 0.02  # with many classes, a row changes only those whose |p − y| is larger
+STABLE_STEP, FEWEST_CENTRED_ROWS, BIAS_RATE = 32.0, 16, 3.0
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ def make_objective(
     strength = recipe.penalty.alphas[0] / data.n_rows / data.mean_weight
     l2_strength = strength if kind == "l2" else 0.0
     batch_rows = data.n_rows / len(data.batches)
-    rate = config.optimizer.lr or recipe.rate(data.target.n_logits, batch_rows)
+    rate = config.optimizer.lr or recipe.rate(data.target.n_logits, batch_rows, data.examples)
 
-    is_wide, centred = recipe.sparse_steps and data.target.n_logits > WIDEST_UNROLLED, False
+    is_wide, centred = recipe.sparse_steps and data.target.n_logits > FEW_LOGITS, False
     if recipe.sparse_steps and data.mean is not None:
         # What all rows have in common would swing to and fro above this rate, unless they are
         # centred. With many classes that makes the gradients dense, which is slow.

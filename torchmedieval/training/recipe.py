@@ -14,9 +14,10 @@ from torchmedieval.features.featuriser import Featuriser
 FULL_BATCH = {"adam": (2.0, 0.95), "sgd": (4.0, 0.95)}
 MINI_BATCH = {"adam": (0.05, 0.9), "sgd": (20.0, 0.9)}
 DENSE_STEPS_PER_EPOCH, DENSE_STEPS = 40, 160  # each visits every weight, so they are few
-SPARSE_BATCH_ROWS, SPARSE_STEPS_PER_EPOCH = 256, (16, 160)
-SMALLEST_BATCH_ROWS, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES = 16, 1024, 1 << 20
+SPARSE_BATCH_ROWS, SPARSE_STEPS_PER_EPOCH = 256, (16, 40)
+SMALLEST_BATCH_ROWS, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES = 16, 2048, 1 << 20
 ROW_VARIANCE = 9.0  # of the hashed columns together, once scaled
+MAKE_UP = 0.5
 LOGIT_STEP, SPARSE_EPOCHS = 1.2, 6
 ENOUGH_BYTES = 24 << 20  # sparse steps make no more passes than take in this much text, or two
 
@@ -33,20 +34,25 @@ class Recipe:
     penalty: PenaltyConfig
     tolerance: float
 
-    def rate(self, n_logits: int, batch_rows: float) -> float:
+    def rate(self, n_logits: int, batch_rows: float, examples: LabelledRows) -> float:
         if not self.sparse_steps:
             return (FULL_BATCH if self.full_batch else MINI_BATCH)[self.optimizer][0]
         # A wrong row moves its own logits by about this much. More classes need a wider margin.
         logit_step = LOGIT_STEP * max(log(n_logits), 1.6)
+        logit_step *= (
+            SPARSE_EPOCHS / sparse_epochs(examples)
+        ) ** MAKE_UP  # fewer passes, longer steps
         return logit_step * batch_rows / ROW_VARIANCE
 
     def epochs(self, n_batches: int, examples: LabelledRows) -> int:
         """Stopping short of the optimum regularises. Much data needs fewer passes."""
         if self.sparse_steps:
-            return int(
-                np.clip(round(ENOUGH_BYTES / examples.sizes.sum().clip(1)), 2, SPARSE_EPOCHS)
-            )
+            return sparse_epochs(examples)
         return 2 if len(examples) >= 50_000 else max(2, round(DENSE_STEPS / n_batches))
+
+
+def sparse_epochs(examples: LabelledRows) -> int:
+    return int(np.clip(round(ENOUGH_BYTES / max(examples.sizes.sum(), 1)), 2, SPARSE_EPOCHS))
 
 
 def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = False) -> Recipe:
