@@ -1,7 +1,7 @@
 """The settings that a config leaves open, filled in to suit the features and the data."""
 
 from dataclasses import dataclass, replace
-from math import ceil, log
+from math import ceil
 
 import numpy as np
 
@@ -13,13 +13,10 @@ from torchmedieval.features.featuriser import Featuriser
 # The learning rate and the momentum.
 FULL_BATCH = {"adam": (2.0, 0.95), "sgd": (4.0, 0.95)}
 MINI_BATCH = {"adam": (0.05, 0.9), "sgd": (20.0, 0.9)}
-DENSE_STEPS_PER_EPOCH, DENSE_STEPS = 40, 160  # each visits every weight, so they are few
+DENSE_STEPS_PER_EPOCH = 40  # each visits every weight, so they are few
 SPARSE_BATCH_ROWS, SPARSE_STEPS_PER_EPOCH = 256, (16, 40)
+WORD_BYTES = 6
 SMALLEST_BATCH_ROWS, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES = 16, 2048, 1 << 20
-ROW_VARIANCE = 9.0  # of the hashed columns together, once scaled
-MAKE_UP = 0.5
-LOGIT_STEP, SPARSE_EPOCHS = 1.2, 6
-ENOUGH_BYTES = 24 << 20  # sparse steps make no more passes than take in this much text, or two
 
 
 @dataclass(frozen=True)
@@ -30,29 +27,10 @@ class Recipe:
     full_batch: bool  # to the optimum, in float64
     sparse_steps: bool  # plain SGD on n-grams, where a step changes only the batch's columns
     optimizer: str
+    rate: float  # unless the steps are sparse, or the config gives one
     momentum: float
     penalty: PenaltyConfig
     tolerance: float
-
-    def rate(self, n_logits: int, batch_rows: float, examples: LabelledRows) -> float:
-        if not self.sparse_steps:
-            return (FULL_BATCH if self.full_batch else MINI_BATCH)[self.optimizer][0]
-        # A wrong row moves its own logits by about this much. More classes need a wider margin.
-        logit_step = LOGIT_STEP * max(log(n_logits), 1.6)
-        logit_step *= (
-            SPARSE_EPOCHS / sparse_epochs(examples)
-        ) ** MAKE_UP  # fewer passes, longer steps
-        return logit_step * batch_rows / ROW_VARIANCE
-
-    def epochs(self, n_batches: int, examples: LabelledRows) -> int:
-        """Stopping short of the optimum regularises. Much data needs fewer passes."""
-        if self.sparse_steps:
-            return sparse_epochs(examples)
-        return 2 if len(examples) >= 50_000 else max(2, round(DENSE_STEPS / n_batches))
-
-
-def sparse_epochs(examples: LabelledRows) -> int:
-    return int(np.clip(round(ENOUGH_BYTES / max(examples.sizes.sum(), 1)), 2, SPARSE_EPOCHS))
 
 
 def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = False) -> Recipe:
@@ -64,7 +42,8 @@ def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = Fal
     is_open = settings.lr is None and not settings.momentum
     name = settings.name or ("sgd" if can_be_sparse and is_open else "adam")
     sparse_steps = can_be_sparse and name == "sgd" and not settings.momentum
-    usual = 0.0 if sparse_steps else (FULL_BATCH if full_batch else MINI_BATCH)[name][1]
+    rate, momentum = (FULL_BATCH if full_batch else MINI_BATCH)[name]
+    momentum = 0.0 if sparse_steps else momentum
     if penalty.kind is None:
         penalty = replace(penalty, kind="none" if sparse_steps and penalty.alpha is None else "l2")
     for key in ("tolerance", "max_steps"):
@@ -78,16 +57,22 @@ def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = Fal
         full_batch,
         sparse_steps,
         name,
-        usual if settings.momentum is None else settings.momentum,
+        rate,
+        momentum if settings.momentum is None else settings.momentum,
         replace(penalty, alpha=penalty.alphas[0]) if penalty.alpha is None else penalty,
         tolerance,
     )
 
 
-def batch_size(examples: LabelledRows, sparse_steps: bool) -> int:
-    n, mean_bytes = len(examples), max(examples.sizes.mean(), 1)
+def batch_size(examples: LabelledRows, sparse_steps: bool, window_words: int | None = None) -> int:
+    """In texts, each of which makes several rows if training is on windows."""
+    mean_bytes = max(examples.sizes.mean(), 1)
+    rows_per_text = max(mean_bytes / (WORD_BYTES * window_words), 1) if window_words else 1
+    n = len(examples) * rows_per_text
     rows = n / DENSE_STEPS_PER_EPOCH
     if sparse_steps:
         fewest, most = SPARSE_STEPS_PER_EPOCH
         rows = min(np.clip(SPARSE_BATCH_ROWS, n / most, n / fewest), LARGEST_BATCH_ROWS)
-    return ceil(min(max(rows, SMALLEST_BATCH_ROWS), LARGEST_BATCH_BYTES / mean_bytes))
+    return ceil(
+        min(max(rows, SMALLEST_BATCH_ROWS) / rows_per_text, LARGEST_BATCH_BYTES / mean_bytes)
+    )

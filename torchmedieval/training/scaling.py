@@ -17,7 +17,7 @@ from torchmedieval.features.kernels.jit import F32, kernel
 from torchmedieval.features.matrix import NgramMatrix, UsedColumns, dense_part
 
 SHORT_ROW_TOKENS = 16
-PG, PW = 10, 0.25
+ROW_VARIANCE = 9.0  # of the hashed columns together, once scaled
 SAMPLE_BATCHES = 24
 
 
@@ -90,11 +90,11 @@ def hashed_scale(
     # In long rows many columns look telling by chance, and few are. So from short rows to those
     # ten times as long, the prior grows from 2 rows to 20, and the power from ½ to ¾.
     length = np.clip(np.log10(max(n_tokens, 1) / n_rows / SHORT_ROW_TOKENS), 0, 1)
-    totals, distances = _hellinger(counts, shares, np.float32(2 * PG**length))
+    totals, distances = _hellinger(counts, shares, np.float32(2 * 10**length))
     totals *= n_rows / np.sum(class_rows)
     scale, seen = np.zeros(n_columns, np.float32), np.flatnonzero(totals)
     idf = 1 + np.log((1 + n_rows) / (1 + totals[seen].clip(max=n_rows)))
-    scale[seen] = idf * distances[seen] ** np.float32(0.5 + length * PW)
+    scale[seen] = idf * distances[seen] ** np.float32(0.5 + length / 4)
     scale[0] = 0  # it stands for unused columns and repeated pairs
     return scale
 

@@ -17,7 +17,7 @@ from torchmedieval.inference.weights import FEW_WEIGHTS
 from torchmedieval.training import scaling
 from torchmedieval.training.batches import make_batches, renumbered
 from torchmedieval.training.few_texts import as_passages, common_columns, has_few_long_texts
-from torchmedieval.training.recipe import ROW_VARIANCE, Recipe, batch_size
+from torchmedieval.training.recipe import Recipe, batch_size
 
 # Past this many weights, only the commonest columns get them. A dense step visits them all.
 MOST_SPARSE_WEIGHTS, MOST_DENSE_WEIGHTS = 1 << 28, 1 << 22
@@ -39,6 +39,10 @@ class TrainingSet:
     used: UsedColumns | None = None
     scale: np.ndarray | None = None  # [used hashed columns]
     mean: np.ndarray | None = None  # [used hashed columns] the mean row, once scaled
+
+    @property
+    def batch_rows(self) -> float:
+        return self.n_rows / len(self.batches)
 
 
 def prepare(
@@ -62,7 +66,8 @@ def prepare(
         # How much of each class is here says nothing of how likely it is.
         config = replace(config, data=replace(config.data, class_weights="balanced"))
     texts = as_passages(texts) if on_windows else texts
-    size = config.optimizer.batch_size or batch_size(texts, recipe.sparse_steps)
+    window_words = featuriser.ngrams.passage_words if featuriser.ngrams and on_windows else None
+    size = config.optimizer.batch_size or batch_size(texts, recipe.sparse_steps, window_words)
     batches, rows = make_batches(texts, featuriser, size, config.seed, base)
 
     weights = np.ones(len(texts)) if texts.weights is None else texts.weights
@@ -111,7 +116,7 @@ def with_hashed_columns(
     scale = scaling.hashed_scale(labelled, n_columns, len(data.target.classes))
     mean, variance = scaling.mean_and_variance((batch.x for batch in data.batches), scale)
     mean_square = float(np.square(mean).sum())
-    factor = np.float32(np.sqrt(ROW_VARIANCE / (max(variance, mean_square / 100) or 1)))
+    factor = np.float32(np.sqrt(scaling.ROW_VARIANCE / (max(variance, mean_square / 100) or 1)))
     return replace(data, used=used, scale=scale * factor, mean=mean * factor)
 
 

@@ -1,0 +1,100 @@
+"""How long a step is, and how the learning rate changes from step to step."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf, log
+
+import numpy as np
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LambdaLR, ReduceLROnPlateau
+
+from torchmedieval.config.settings import OptimizerConfig
+from torchmedieval.inference.targets import Labels, Target
+from torchmedieval.inference.weights import FEW_LOGITS
+from torchmedieval.training.recipe import Recipe
+from torchmedieval.training.scaling import ROW_VARIANCE
+from torchmedieval.training.training_set import TrainingSet
+
+# Of sparse steps.
+LOGIT_STEP = 1.7  # a wrong row moves its own logit by about this much, or more with many classes
+BIAS_RATE = 3.0  # the bias is in every row, so it cannot take the steps of a column that is in few
+STABLE_STEP = 32.0  # the largest rate × squared length of the mean row that does not oscillate
+FEWEST_CENTRED_ROWS = 16
+NEGLIGIBLE = 0.02  # with many classes, a row changes only those whose |p − y| is larger
+MOST_EPOCHS, ENOUGH_ROWS, ENOUGH_BYTES = 10, 200_000, 24 << 20  # over all epochs
+DENSE_STEPS = 160  # in all; each visits every weight
+
+
+@dataclass(frozen=True)
+class Steps:
+    target: Target  # the one whose loss is minimised
+    rate: float
+    bias_rate: float
+    centred: bool = False  # whether each batch has its mean row subtracted
+    negligible: float = 0.0  # a logit's gradient below this is taken as zero
+
+
+def choose_steps(data: TrainingSet, settings: OptimizerConfig, recipe: Recipe) -> Steps:
+    target = data.target
+    if not recipe.sparse_steps or data.mean is None:
+        return Steps(target, settings.lr or recipe.rate, settings.lr or recipe.rate)
+
+    margin = max(log(target.n_logits) / 1.6, 1) if target.softmax else 1
+    rate = LOGIT_STEP * margin * data.batch_rows / ROW_VARIANCE  # as the loss is a mean
+    # What all rows have in common would swing to and fro at that rate, unless they are centred.
+    # With many classes centring makes the gradients dense and slow, so the rate is lowered instead.
+    is_wide = target.n_logits > FEW_LOGITS
+    can_centre = data.batch_rows >= FEWEST_CENTRED_ROWS and data.base is None
+    if not (centred := can_centre and (data.few_texts or not is_wide)):
+        rate = min(rate, STABLE_STEP / (float(np.square(data.mean).sum()) or 1e-9))
+    rate = settings.lr or rate
+    if target.kind == "class" and target.softmax and data.base is None:
+        # Each class against the rest asks for wider margins than a softmax, and errs less.
+        target = Labels(target.classes)
+    return Steps(
+        target, rate, min(rate, BIAS_RATE), centred, is_wide * NEGLIGIBLE / data.batch_rows
+    )
+
+
+def most_epochs(data: TrainingSet, recipe: Recipe) -> int:
+    """Stopping short of the optimum regularises. Much data needs few passes."""
+    rows, size = len(data.examples), max(data.examples.sizes.sum(), 1)
+    if recipe.sparse_steps:
+        return round(np.clip(min(ENOUGH_ROWS / rows, ENOUGH_BYTES / size), 2, MOST_EPOCHS))
+    return 2 if rows >= 50_000 else max(2, round(DENSE_STEPS / len(data.batches)))
+
+
+def epochs_for_noise(first_loss: float, data: TrainingSet, steps: Steps) -> int:
+    """The first epoch scores each row before learning it, so its loss shows how noisy labels are.
+
+    Where it is nearly that of knowing the classes' shares alone, long training only memorises.
+    """
+    shares = data.class_shares[-steps.target.n_logits :]
+    entropy = -(shares * np.log(shares)).sum()
+    if not steps.target.softmax:
+        entropy -= ((1 - shares) * np.log(1 - shares)).sum()
+    return round(np.clip(16 * (1 - first_loss / entropy), 2, MOST_EPOCHS))
+
+
+class LinearDecay(LambdaLR):
+    """The rate holds for the first epoch, if there are more, and then falls to zero."""
+
+    def __init__(self, optimizer: Optimizer, steps_per_epoch: int, epochs: int) -> None:
+        self.steps_per_epoch, self.epochs = steps_per_epoch, epochs
+        super().__init__(optimizer, self.factor)
+
+    def factor(self, step: int) -> float:
+        epochs_left = self.epochs - step / self.steps_per_epoch
+        return min(epochs_left / max(self.epochs - 1, 1), 1)
+
+
+class HalveOnPlateau(ReduceLROnPlateau):
+    """At a fixed rate, Adam can circle the optimum for ever. `measure` gives the gradient's size."""
+
+    def __init__(self, optimizer: Optimizer, measure: Callable[[], float]) -> None:
+        super().__init__(optimizer, factor=0.5, patience=200)
+        self.measure, self.latest = measure, inf
+
+    def step(self) -> None:  # type: ignore[override]
+        self.latest = self.measure()
+        super().step(self.latest)
