@@ -13,6 +13,7 @@ def test_spilling_to_disk_changes_no_weight(monkeypatch):
     data = labelled_texts(900)
     in_memory = logits(*data)
     monkeypatch.setattr(spilling, "MEMORY_BYTES", 0)
+    monkeypatch.setattr("torchmedieval.training.batches.SpillList", lambda _: spilling.SpillList())
     spilled, spill = [], spilling.SpillList._spill
     monkeypatch.setattr(spilling.SpillList, "_spill", lambda *both: spilled.append(spill(*both)))
     assert np.array_equal(logits(*data), in_memory)

@@ -47,7 +47,7 @@ def make_batches(
         base_logits = base.weights(x).astype(np.float32) if base else None
         return Batch(x, order[job[1]][text_of_row], base_logits)
 
-    # Features are several times the size of their texts. Whoever holds the texts in memory has room.
+    # Features are several times the size of their texts. Texts held in memory imply room for some.
     size = int(examples.sizes.sum()) if examples.stored.in_memory else 0
     batches = SpillList(min(10 * size, (512 << 20) + 3 * size // 2))
     columns = [c for c in examples.column_names if c in ("text", *featuriser.numeric_columns)]

@@ -3,21 +3,30 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from torchmedieval.config.settings import Config, NgramConfig
+import numpy as np
+
+from torchmedieval.config.settings import Config, DataConfig, NgramConfig
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.inference.targets import SMOOTHING
 from torchmedieval.training.few_texts import with_windows_settled
 from torchmedieval.training.recipe import Recipe, choose_recipe
 
 # What `tune` tries. Those with the same features are side by side, so that they can share them.
 RECIPES: dict[str, dict[str, Any]] = {
     "defaults": {},
-    "short training": {"epochs": 3},
-    "long training": {"epochs": 16},
+    "short training": {"epochs": 2},
+    "long training": {"epochs": 20},
+    "words alone": {"characters": None},
+    "short n-grams": {"characters": (1, 4), "bits": 21},
+    "windows as rows": {"train_on_passages": True, "passage_words": 50},
 }
 DENSE_ALPHAS = (0.01, 0.1, 1.0, 10.0, 100.0)  # what it tries without n-grams
+# How far a number's label is spread, in standard deviations of all labels. Noisy ones want more.
+SMOOTHINGS = (0.06, 0.18, 0.5)
 TUNING_FOLDS, ENOUGH_HELD_OUT = 5, 10_000
+FEW_GROUPS = 150  # with fewer, the default share becomes folds anyway
 
 
 @dataclass(frozen=True)
@@ -28,6 +37,7 @@ class Candidate:
     config: Config
     featuriser: Featuriser
     recipe: Recipe
+    smoothing: float = 1.0  # of a number, as a multiple of its target's own
 
     def spelt_out(self) -> Config:
         optimizer = replace(self.config.optimizer, name=self.recipe.optimizer)  # type: ignore[arg-type]
@@ -60,7 +70,8 @@ def candidates(
         elif changes:
             assert featuriser.ngrams
             is_set = any(getattr(featuriser.ngrams, k) != getattr(NgramConfig, k) for k in changes)
-            if continues or is_set:
+            are_short = np.median(examples.sizes) < 600 and "passage_words" in changes
+            if continues or is_set or are_short:
                 continue
             features = with_windows_settled(featuriser.with_ngrams(**changes), examples)
         prefix = "optimizer" if "epochs" in changes else "features.ngrams"
@@ -70,7 +81,11 @@ def candidates(
             title = ", ".join(filter(None, [name, f"α = {alpha:g}" if len(alphas) > 1 else ""]))
             recipe = choose_recipe(ours, features, has_module)
             found.append(Candidate(name, title, settings, ours, features, recipe))
-    return found
+    if examples.kind != "number" or continues:
+        return found
+    # The middle one comes first: it is the one used when there are no rows to choose by.
+    factors = [SMOOTHINGS[n] / SMOOTHING for n in (1, 0, 2)]
+    return [replace(candidate, smoothing=factor) for candidate in found for factor in factors]
 
 
 def with_folds_for_tuning(config: Config, examples: LabelledRows) -> Config:
@@ -79,5 +94,7 @@ def with_folds_for_tuning(config: Config, examples: LabelledRows) -> Config:
     if not config.tune or data.folds or not isinstance(data.validation, float):
         return config
     if not 0 < data.validation * len(examples) < ENOUGH_HELD_OUT:
+        return config
+    if len(np.unique(examples.groups())) < FEW_GROUPS and data.validation == DataConfig.validation:
         return config
     return replace(config, data=replace(data, folds=TUNING_FOLDS))

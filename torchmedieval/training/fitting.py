@@ -81,7 +81,7 @@ def fit(
     numbers_per_step = 0 if recipe.sparse_steps else max(p.numel() for p in model.parameters())
     numbers_per_step *= data.n_rows if recipe.full_batch else 1
     diverged = InputError(f"training diverged: lower optimizer.lr from {steps.rate:g}")
-    # With few rows, a high first loss says that the model has seen little, and not that it is noise.
+    # With few rows, a high first loss only shows that the model has seen little.
     is_open = recipe.sparse_steps and not settings.epochs and data.n_rows >= FEWEST_ROWS_FOR_NOISE
     with torch_threads(numbers_per_step), torch.enable_grad(), seeded(config.seed, device):
         cross_entropy = CrossEntropy(steps.target.softmax)

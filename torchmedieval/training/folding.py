@@ -19,7 +19,7 @@ LEAST_WEIGHT = 0.01  # with many classes, smaller ones are dropped; they are of 
 def as_trained(
     model: nn.Module, objective: Objective, config: Config, rounded: bool = False
 ) -> TrainedModel:
-    """The model on the CPU, in the user's units. Unless `rounded`, it shares the module's memory."""
+    """The model on the CPU, in the user's units. Unless `rounded`, it shares their memory."""
     data = objective.data
     if objective.recipe.is_linear:
         weights: LinearWeights | NetworkWeights = _linear_weights(model, objective, rounded)

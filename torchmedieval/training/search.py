@@ -79,8 +79,13 @@ class Trainer:
         return prepare(examples, ours.featuriser, self.target, ours.config, ours.recipe, self.base)
 
     def fit(self, ours: Candidate, stage: Stage) -> Fit:
+        data = stage.data
+        if isinstance(target := data.target, Number):
+            data = replace(
+                data, target=replace(target, smoothing=target.smoothing * ours.smoothing)
+            )
         with self.observe(stage) as watch:
-            return fit(stage.data, ours.config, ours.recipe, stage.held_out, watch, self.module)
+            return fit(data, ours.config, ours.recipe, stage.held_out, watch, self.module)
 
     def validate(self, options: list[Candidate], folds: list[Fold], keep: bool) -> list[Trial]:
         """Fit each on each fold. With `keep`, a lone trial holds on to its model."""
@@ -147,6 +152,9 @@ def select(
     result = best.trial.fit or final_fit(trainer, best.trial, examples, folds, refit, trials)
     progress = next((p for p in best.trial.progress if p.stopped == "patience"), result.progress)
     trained = with_choices(result.trained, best, rows, config)
+    outcomes = [
+        o for o in outcomes if o.trial.candidate.smoothing == best.trial.candidate.smoothing
+    ]
     same_recipe = [o for o in outcomes if o.trial.candidate.name == best.trial.candidate.name]
     return Selected(
         trained,

@@ -16,7 +16,7 @@ from torchmedieval.training.scaling import ROW_VARIANCE
 from torchmedieval.training.training_set import TrainingSet
 
 # Of sparse steps.
-LOGIT_STEP = 1.7  # a wrong row moves its own logit by about this much, or more with many classes
+LOGIT_STEP = 1.5  # a wrong row moves its own logit by about this much, or more with many classes
 BIAS_RATE = 3.0  # the bias is in every row, so it cannot take the steps of a column that is in few
 STABLE_STEP = 32.0  # the largest rate × squared length of the mean row that does not oscillate
 FEWEST_CENTRED_ROWS = 16
@@ -69,6 +69,8 @@ def epochs_for_noise(first_loss: float, data: TrainingSet, steps: Steps) -> int:
 
     Where it is nearly that of knowing the classes' shares alone, long training only memorises.
     """
+    if data.target.kind == "number":  # its labels are spread out, so its loss is never low
+        return MOST_EPOCHS // 2
     shares = data.class_shares[-steps.target.n_logits :]
     entropy = -(shares * np.log(shares)).sum()
     if not steps.target.softmax:
@@ -89,7 +91,7 @@ class LinearDecay(LambdaLR):
 
 
 class HalveOnPlateau(ReduceLROnPlateau):
-    """At a fixed rate, Adam can circle the optimum for ever. `measure` gives the gradient's size."""
+    """At a fixed rate, Adam can circle the optimum for ever. `measure` gives the gradient."""
 
     def __init__(self, optimizer: Optimizer, measure: Callable[[], float]) -> None:
         super().__init__(optimizer, factor=0.5, patience=200)

@@ -57,6 +57,7 @@ class Outcome:
     temperature: Temperature | None
     loss: float
     error: float  # the share of rows that are wrong; of a number, the mean distance
+    criterion: float  # what it is chosen by
 
     def on_path(self) -> dict[str, Any]:
         alpha = self.trial.candidate.config.penalty.alpha
@@ -90,9 +91,11 @@ def judge(trial: Trial, rows: LabelledRows) -> Outcome:
     errors = target.errors(target.decide(scores.logits, scores.blank, 0.5), rows.y)
     error = np.average(errors, weights=rows.weights)
     scores = calibrated if config.calibrate else scores
-    return Outcome(trial, scores, temperature, float(loss), float(error))
+    # A number's loss depends on how far its labels were spread, so its squared error decides.
+    criterion = np.average(errors**2, weights=weights) if target.kind == "number" else loss
+    return Outcome(trial, scores, temperature, float(loss), float(error), float(criterion))
 
 
 def best_outcome(outcomes: list[Outcome]) -> Outcome:
     """The lowest loss; of equal ones, the first recipe and the strongest penalty."""
-    return min(outcomes, key=lambda o: (o.loss, -o.trial.candidate.config.penalty.alphas[0]))
+    return min(outcomes, key=lambda o: (o.criterion, -o.trial.candidate.config.penalty.alphas[0]))
