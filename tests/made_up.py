@@ -64,3 +64,24 @@ def labelled_texts(count, classes=("old", "new"), seed=0):
         words = [*random.choice(OWN[label].split(), 3), *random.choice(COMMON.split(), 8)]
         texts.append(" ".join(random.permutation(words)))
     return texts, labels
+
+
+def tagged(n, seed=0):
+    """Each text has the words of each of its labels, and may have none."""
+    random, made = np.random.default_rng(seed), []
+    for _ in range(n):
+        labels = [label for label in sorted(OWN) if random.random() < 0.4]
+        sources = [COMMON, *(OWN[label] for label in labels)]
+        words = [word for source in sources for word in random.choice(source.split(), 5)]
+        made.append({"text": " ".join(random.permutation(words)), "label": labels})
+    return made
+
+
+def dated(n, seed=0):
+    """The later the year, the more of a text's words are new."""
+    random, made = np.random.default_rng(seed), []
+    for lateness in random.random(n):
+        sources = ["new" if random.random() < lateness else "old" for _ in range(20)]
+        text = " ".join(random.choice(OWN[source].split()) for source in sources)
+        made.append({"text": text, "label": round(1200 + 700 * float(lateness), 1)})
+    return made

@@ -136,6 +136,10 @@ class Labels(Classes):
         return np.log(shares / (1 - shares))
 
 
+class Indicators(Labels):
+    """Labels that were given from Python as a matrix of 0 and 1, and are given back as one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Number(Classes):
     """A value: a softmax over ordered bins, whose centres are the `classes`.

@@ -1,0 +1,213 @@
+"""What the classifier and the regressor share, in the manner of scikit-learn.
+
+scikit-learn itself is imported only when it calls us.
+"""
+
+import inspect
+from collections.abc import Callable, Sequence
+from copy import deepcopy
+from dataclasses import KW_ONLY, asdict, dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from torchmedieval.config.settings import Config, DataConfig, NgramConfig
+from torchmedieval.datasets.in_memory import Labelled, examples_from_memory
+from torchmedieval.errors import InputError
+from torchmedieval.features.featuriser import Extractor, Featuriser
+from torchmedieval.formats.texts import as_batches, plan_batches
+from torchmedieval.inference.storage import save_model
+from torchmedieval.inference.trained import Scores, TrainedModel
+from torchmedieval.system.parallel import ordered_map
+
+if TYPE_CHECKING:
+    from torchmedieval.explanation.top_words import Word
+    from torchmedieval.inference.network import ModuleFactory
+
+SETTINGS = {  # the config key behind each shortcut
+    "tune": "tune",
+    "penalty": "penalty.kind",
+    "alpha": "penalty.alpha",
+    "epochs": "optimizer.epochs",
+    **{
+        name: f"features.ngrams.{name}"
+        for name in ("characters", "bigrams", "skipgrams", "case", "punctuation", "bits")
+    },
+    "class_weight": "data.class_weights",
+    "positive": "data.positive",
+    "start_from": "start_from",
+    "seed": "seed",
+    "device": "device",
+}
+
+
+@dataclass(eq=False, repr=False)
+class TextEstimator:
+    """Texts are a list of strings, a pandas or Polars column, or an Arrow array.
+
+    `config` is a bundled config's name, a YAML file or a dict of the same shape; by default, the
+    settings of `ngrams`. The other arguments override it where they are not None, except
+    `extractor` and `module`, which plug in your own features and your own model.
+    """
+
+    config: str | Path | dict[str, Any] | Config | None = None
+    _: KW_ONLY
+    tune: bool | None = None
+    penalty: str | None = None
+    alpha: float | Sequence[float] | None = None
+    epochs: int | None = None
+    characters: tuple[int, int] | bool | None = None  # the shortest and longest; False for none
+    bigrams: bool | None = None
+    skipgrams: bool | None = None
+    case: bool | None = None
+    punctuation: bool | None = None
+    bits: int | None = None
+    start_from: str | Path | None = None
+    seed: int | None = None
+    device: str | None = None
+    extractor: Extractor | None = None
+    module: "ModuleFactory | None" = None
+
+    def _fit(
+        self,
+        texts: Any,
+        labelled: Labelled,
+        config: Config,
+        base: TrainedModel | None,
+        groups: Any,
+        weights: Any,
+    ) -> Self:
+        from torchmedieval.training.search import choices, select
+
+        data = replace(config.data, refit=True)
+        if data.weight and weights is None:
+            raise InputError(f"data.weight is for files; pass {data.weight!r} as sample_weight=")
+        if not choices(config, labelled.kind):
+            data = replace(data, validation=0.0, folds=None)
+        elif isinstance(data.validation, tuple):
+            data = replace(data, validation=DataConfig().validation)
+        featuriser = base.featuriser if base else Featuriser(config.features, self.extractor)
+        batches = as_batches(texts, featuriser.numeric_columns, data.text)
+        examples = examples_from_memory(batches, labelled, groups, weights, featuriser.ngrams)
+        result = select(examples, replace(config, data=data), featuriser, base, module=self.module)
+        self.trained_ = result.trained
+        return self
+
+    def top_words(self, texts: Any) -> dict[str, list["Word"]]:
+        """The words of these texts that best tell each class apart, or high values from low."""
+        from torchmedieval.explanation.top_words import top_words
+
+        return top_words(self._trained, map(*self._plan(texts)))[0]
+
+    def save(self, folder: str | Path) -> Path:
+        """Write `model.safetensors` into the folder, for `load` or `--model`."""
+        return save_model(self._trained, Path(folder))
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise InputError(f"no parameter {min(unknown)!r}; use {', '.join(self.get_params())}")
+        vars(self).update(params)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        """For scikit-learn's metadata routing. As in its splitters, `groups` is asked for."""
+        from sklearn.utils.metadata_routing import MetadataRequest
+
+        if hasattr(self, "_metadata_request"):  # the name that sklearn.clone copies
+            return deepcopy(self._metadata_request)
+        request = MetadataRequest(owner=type(self).__name__)
+        for method in ("fit", "score"):
+            names = inspect.signature(getattr(self, method)).parameters
+            for name in names.keys() & {"groups", "sample_weight"}:
+                getattr(request, method).add_request(param=name, alias=name == "groups" or None)
+        return request
+
+    def set_fit_request(self, **aliases: bool | str | None) -> Self:
+        return self._set_request("fit", aliases)
+
+    def set_score_request(self, **aliases: bool | str | None) -> Self:
+        return self._set_request("score", aliases)
+
+    def _set_request(self, method: str, aliases: dict[str, bool | str | None]) -> Self:
+        request = self.get_metadata_routing()
+        for name, alias in aliases.items():
+            if name not in inspect.signature(getattr(self, method)).parameters:
+                raise TypeError(f"{method} takes no {name!r}")
+            getattr(request, method).add_request(param=name, alias=alias)
+        self._metadata_request: Any = request
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import InputTags, Tags, TargetTags
+
+        inputs = InputTags(one_d_array=True, two_d_array=False, string=True)
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True), input_tags=inputs)
+
+    def __repr__(self) -> str:
+        given = (f"{k}={value!r}" for k, value in self.get_params().items() if value is not None)
+        return f"{type(self).__name__}({', '.join(given)})"
+
+    @property
+    def _trained(self) -> TrainedModel:
+        if not hasattr(self, "trained_"):
+            from sklearn.exceptions import NotFittedError
+
+            raise NotFittedError("call fit first, or get a trained model from torchmedieval.load")
+        return self.trained_
+
+    def _plan(self, texts: Any) -> tuple[Callable[[slice], pa.Table], list[slice]]:
+        trained = self._trained
+        return plan_batches(texts, trained.featuriser.numeric_columns, trained.text_column)
+
+    def _one_text(self, text: Any) -> pa.Table:
+        inputs = [text] if isinstance(text, str) else text  # or a data frame of one row
+        tables = list(map(*self._plan(inputs)))
+        if sum(map(len, tables)) != 1:
+            raise InputError("explain takes one text; top_words takes many")
+        return tables[0]
+
+    def _per_text(self, texts: Any, of: Callable[[Scores], np.ndarray]) -> np.ndarray:
+        """Each thread encodes a batch, scores it, and writes its part of the result."""
+        trained, (batch, slices) = self._trained, self._plan(texts)
+        none = of(Scores.join([], trained.target))
+        result = np.empty((slices[-1].stop if slices else 0, *none.shape[1:]), none.dtype)
+
+        def fill(rows: slice) -> None:
+            start = rows.start
+            for table in trained.batches(batch(rows)):
+                result[start : start + len(table)] = of(trained.score(table))
+                start += len(table)
+
+        list(ordered_map(fill, slices))
+        return result
+
+    def _decisions(self, texts: Any, labels: int | None = None) -> np.ndarray:
+        """Given a number of `labels` to score them by, there must be as many texts."""
+        decided = self._per_text(texts, self._trained.decide)
+        if labels is not None and (len(decided) != labels or labels == 0):
+            raise InputError(f"{len(decided)} texts and {labels} labels")
+        return decided
+
+    def _resolved_config(self) -> Config:
+        from torchmedieval.config.loading import load_config, make_config
+
+        overrides: dict[str, Any] = {}
+        for name, key in SETTINGS.items():
+            if isinstance(value := getattr(self, name, None), dict):
+                overrides[key] = {str(label): weight for label, weight in value.items()}
+            elif isinstance(value, list | tuple | np.ndarray):
+                overrides[key] = [str(item) for item in value]
+            elif name == "characters" and isinstance(value, bool):
+                overrides[key] = NgramConfig().characters if value else None
+            elif value is not None:
+                overrides[key] = str(value)
+        if isinstance(self.config, Config):
+            return make_config(asdict(self.config), overrides, {})
+        if isinstance(self.config, dict):
+            return make_config(deepcopy(self.config), overrides, {})
+        return load_config(self.config, overrides)

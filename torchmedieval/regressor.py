@@ -1,0 +1,76 @@
+"""`TextRegressor`: a number for each text, with an interval."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from torchmedieval.datasets.in_memory import Labelled, as_ranges, row_weights
+from torchmedieval.datasets.kinds import kind_to_read
+from torchmedieval.datasets.ranges import check_spread, middles
+from torchmedieval.errors import InputError
+from torchmedieval.estimator import TextEstimator
+from torchmedieval.inference.targets import Number
+
+if TYPE_CHECKING:
+    from torchmedieval.reports.explained import ShownExplanation
+
+
+class TextRegressor(TextEstimator):
+    """A softmax over ordered bins. `TextEstimator` describes the inputs and the arguments."""
+
+    def fit(self, X: Any, y: Any, *, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Train on every text in `X`. `y` has numbers, or ranges as [texts, 2] or "1250-1275".
+
+        An open end is None, NaN or infinite. Rows are held out first, to calibrate the intervals;
+        those with the same value in `groups` stay together.
+        """
+        from torchmedieval.training.fitting import load_base
+
+        config = self._resolved_config()
+        if config.data.target not in (None, "number") or config.data.positive is not None:
+            raise InputError("this config is for classes or labels; use TextClassifier")
+        base = load_base(config)
+        kind_to_read("number", base.target.kind if base else None)
+        ranges = as_ranges(y, base.classes.tolist() if base else [])
+        if base is None:
+            check_spread(ranges, "labels")
+        labelled = Labelled("number", ranges, np.zeros(0))
+        return self._fit(X, labelled, config, base, groups, sample_weight)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """[texts]: the expected value."""
+        return self._decisions(X)
+
+    def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:
+        """[texts, 2]: ends that held the true value in `level` of the held-out rows."""
+        if not 0 < level < 1:
+            raise InputError(f"level is a share between 0 and 1, such as 0.9, not {level}")
+        target = self._trained.target
+        assert isinstance(target, Number)
+        return self._per_text(X, lambda scores: target.interval(scores.logits, level))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R². The error is the distance from a range."""
+        ranges, target = as_ranges(y, self._trained.classes.tolist()), self._trained.target
+        predicted, weights = (
+            self._decisions(X, len(ranges)),
+            row_weights(sample_weight, len(ranges)),
+        )
+        ours, of_mean = (
+            np.average(target.errors(values, ranges) ** 2, weights=weights)
+            for values in (predicted, np.average(middles(ranges), weights=weights))
+        )
+        return float(1 - ours / of_mean if of_mean else ours == 0)
+
+    def explain(self, text: str, against: float | None = None) -> "ShownExplanation":
+        """Which words pull one text's value up or down; `against` is a value to compare with."""
+        from torchmedieval.reports.explained import explain_text
+
+        return explain_text(self._trained, self._one_text(text), None, against)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import RegressorTags
+
+        tags = super().__sklearn_tags__()
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+        return tags
