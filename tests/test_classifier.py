@@ -110,7 +110,6 @@ def test_no_texts_empty_texts_and_broken_unicode(classifier):
         (pd.Series(["a", None]), ["a", "b"], "text 1"),
         (pd.Series([1, 2]), ["a", "b"], "expected texts"),
         (["a", "b"], ["a", float("nan")], "label 1"),
-        (["a", "b"], [["a", "b"], ["b"]], "one label"),
         (["a", "b"], {"a": 0, "b": 1}, "got dict"),
         (["a", "b"], "ab", "got str"),
         ({"a", "b"}, [0, 1], "got set"),

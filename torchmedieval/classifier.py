@@ -90,7 +90,7 @@ class TextClassifier(TextEstimator):
     def probability(self, X: Any, label: Any) -> np.ndarray:
         """[texts]: the probability of one class."""
         index = class_index(label, self._trained.classes.tolist(), "probability")
-        return self._per_text(X, lambda scores: scores.probabilities[:, index])
+        return self._per_text(X, lambda scores: scores.probabilities[:, index].copy())
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Logits: [texts] for `classes_[1]` if there are two classes, else [texts, classes]."""

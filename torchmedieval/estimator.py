@@ -174,6 +174,8 @@ class TextEstimator:
     def _per_text(self, texts: Any, of: Callable[[Scores], np.ndarray]) -> np.ndarray:
         """Each thread encodes a batch, scores it, and writes its part of the result."""
         trained, (batch, slices) = self._trained, self._plan(texts)
+        if len(slices) == 1:
+            return of(trained.score(batch(slices[0])))
         none = of(Scores.join([], trained.target))
         result = np.empty((slices[-1].stop if slices else 0, *none.shape[1:]), none.dtype)
 

@@ -45,9 +45,10 @@ def as_rows(values: Any, name: str) -> list[Any]:
     column: Any = values
     if hasattr(column, "columns"):  # a data frame
         column = np.asarray(column)
-    if hasattr(column, "to_pylist"):  # Arrow
-        return column.to_pylist()
-    return column.tolist() if hasattr(column, "tolist") else list(column)
+    for method in ("to_pylist", "to_list", "tolist"):  # Arrow; Polars and pandas; NumPy
+        if hasattr(column, method):
+            return getattr(column, method)()
+    return list(column)
 
 
 def as_column(values: Any, name: str) -> list[Any]:
