@@ -74,9 +74,11 @@ def test_probabilities_are_fasttexts(settings, fasttext, trained_by_fasttext, tm
 def test_shares_add_up_to_the_logit(settings, trained_by_fasttext):
     trained = convert(str(trained_by_fasttext(**settings)))
     parts = Breakdown(trained, pa.table({"text": from_strings(texts_to_try())}))
-    shares = parts.shares(np.eye(trained.n_logits)[-1])
-    by_text = [part.sum() for part in np.split(shares.weights, parts.tokens.offsets[1:-1])]
-    np.testing.assert_allclose(shares.bias + by_text, parts.scores.logits[:, -1], atol=1e-4)
+    logits = parts.scores.logits
+    last, highest = parts.shares(np.eye(trained.n_logits)[-1]), parts.own_shares(logits.argmax(1))
+    for shares, expected in (last, logits[:, -1]), (highest, logits.max(1)):
+        by_text = [part.sum() for part in np.split(shares.weights, parts.tokens.offsets[1:-1])]
+        np.testing.assert_allclose(shares.bias + by_text, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("settings", [MODELS[n] for n in (1, 4, 5)], ids=str)

@@ -206,7 +206,7 @@ def _read_centroids(reader: Reader, dim: int) -> F32:
     _require(own_dim == dim and n_parts > 0 and 0 < last_width <= width, "matrices")
     _require((n_parts - 1) * width + last_width == dim, "matrices")
     centroids = np.zeros((n_parts, CENTROIDS, min(width, dim)), np.float32)
-    centroids[:-1].flat = reader.array("<f4", CENTROIDS * (dim - last_width))
+    centroids[:-1] = reader.array("<f4", centroids[:-1].size).reshape(centroids[:-1].shape)
     last = reader.array("<f4", CENTROIDS * last_width)
     centroids[-1, :, :last_width] = last.reshape(CENTROIDS, last_width)
     return centroids

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from torchmedieval.features.kernels.jit import F32, F64, I64, kernel
-from torchmedieval.features.matrix import Matrix, NgramMatrix
+from torchmedieval.features.kernels.lanes import LANES
+from torchmedieval.features.kernels.rows import sum_lanes
+from torchmedieval.features.matrix import Matrix, NgramMatrix, UsedColumns
 from torchmedieval.inference.targets import Classes, Labels, log_sigmoid
 from torchmedieval.inference.weights import LinearWeights
 
@@ -121,17 +123,25 @@ class FactoredWeights(LinearWeights):
         hashed = self.hashed @ (self.output @ contrast[:, None]).astype(np.float32)
         return LinearWeights(np.zeros((0, 1)), hashed, np.zeros(1))
 
+    def multiplied_out(self, x: NgramMatrix, logits: np.ndarray) -> LinearWeights:
+        """The weights of some logits, for the columns that `x` has."""
+        used = UsedColumns(x.present())
+        hashed = used.take(self.hashed) @ self.output[:, logits]
+        return LinearWeights(self.dense[:, logits], hashed, self.bias[logits], used)
+
 
 @kernel
 def _multiply(left: F32, right: F32) -> F64:
     """left @ right. Not by BLAS, whose sums depend on the batch."""
-    product, sums = np.empty((len(left), right.shape[1])), np.empty(right.shape[1], np.float32)
+    depth, width = right.shape
+    padded = np.zeros((depth, width + -width % LANES), np.float32)
+    padded[:, :width] = right
+    flat, starts = padded.ravel(), (np.arange(depth) * padded.shape[1]).astype(np.uint64)
+    product, sums = np.empty((len(left), width)), np.empty(padded.shape[1], np.float32)
     for row in range(len(left)):
-        sums[:] = 0
-        for inner in range(len(right)):
-            factor, terms = left[row, inner], right[inner]
-            for k in range(len(sums)):
-                sums[k] += factor * terms[k]
-        for k in range(len(sums)):
-            product[row, k] = sums[k]
+        factors, own = left[row], product[row]
+        for at in range(0, width, LANES):
+            sum_lanes(sums, at, flat, starts, factors, depth)
+        for k in range(width):
+            own[k] = sums[k]
     return product

@@ -198,5 +198,5 @@ def _linear_weights(
 def _checksum(metadata: dict[str, Any], arrays: Arrays) -> int:
     checksum = zlib.crc32(json.dumps(metadata).encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].ravel(), checksum)
+        checksum = zlib.crc32(arrays[name].ravel().data, checksum)
     return checksum

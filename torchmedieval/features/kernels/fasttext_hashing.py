@@ -160,7 +160,7 @@ def hash_word_ngrams(
     columns, closing = np.zeros(len(ids), np.uint32), np.zeros(len(texts) - 1, np.uint32)
     end_state, oldest_factor = FNV_BASIS, ONE
     for byte in END_OF_TEXT:
-        end_state = _extend_fnv(end_state, byte)
+        end_state = _extend_fnv(end_state, np.uint8(byte))
     for _ in range(length - 1):
         oldest_factor *= NGRAM_MULTIPLIER
     for text in range(len(closing)):
