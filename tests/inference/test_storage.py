@@ -108,11 +108,10 @@ def test_what_earlier_releases_stored_still_opens(run):
     """Never regenerate these folders: add new ones beside them when the format changes."""
     expected = json.loads((run / "expected.json").read_text("utf-8"))
     classifier = torchmedieval.load(run)
-    has_words = ~classifier._scores(expected["texts"]).blank  # the others get no positive class
+    scores = classifier.trained_.score(pa.table({"text": from_strings(expected["texts"])}))
+    has_words = ~scores.blank  # the others get no positive class
     assert (classifier.predict(expected["texts"]) == expected["labels"])[has_words].all()
-    np.testing.assert_allclose(
-        classifier._scores(expected["texts"]).logits.squeeze(), expected["logits"], atol=1e-4
-    )
+    np.testing.assert_allclose(scores.logits.squeeze(), expected["logits"], atol=1e-4)
     assert (
         load_config(run / "config.yaml").features.named
         == classifier.trained_.featuriser.config.named
