@@ -39,7 +39,8 @@ def test_plain_cells_are_not_quoted():
     assert written([("a b", None, -0.25, 1)], "csv").endswith("\na b,,-0.25,1\n")
 
 
-def test_an_optional_column_appears_where_it_is_set():
+def test_an_optional_column_appears_where_it_is_set(monkeypatch):
+    monkeypatch.setattr("torchmedieval.reports.rows.FIRST_ROWS", 1)
     batches = [{"id": ["a"], "note": [None]}, {"id": ["b", "c"], "note": ["why", None]}]
     write_rows(batches, "table", file := io.StringIO())
     assert file.getvalue() == "id\na\n\nid  note\nb   why\nc   -\n"
@@ -55,6 +56,13 @@ def test_json_lines_are_those_of_a_row_at_a_time(rows):
 
 def test_json_lines_escape_what_a_terminal_obeys():
     assert written([("\u202eñ\x9b", None, 1.0, 1)], "jsonl").count("\\u202eñ\\u009b") == 2
+
+
+def test_small_batches_share_their_widths():
+    write_rows(
+        [{"id": ["a"], "n": [1]}, {"id": ["long"], "n": [2]}], "table", file := io.StringIO()
+    )
+    assert file.getvalue() == "id    n\na     1\nlong  2\n"
 
 
 def test_a_table_is_aligned():

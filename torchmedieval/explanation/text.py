@@ -106,8 +106,7 @@ def explain(
     decided, probability, estimate = trained.decide(scores)[0], None, None
     if isinstance(target, Number):
         verdict, (low, high) = float(decided), target.interval(scores.logits)[0].tolist()
-        edges = target.edges.clip(*target.classes[[0, -1]])
-        estimate = Estimate(low, high, edges, scores.probabilities[0])
+        estimate = Estimate(low, high, target.edges, scores.probabilities[0])
     else:
         verdict = target.classes[decided, ...].tolist()
         probability = scores.probabilities.item(0, question.column)

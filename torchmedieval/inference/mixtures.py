@@ -12,7 +12,7 @@ LONG_TEXT = 2 * MOST_WORDS  # words; shorter texts are not cut, and so cost noth
 # A text is mixed if this share of its words is in passages that are this surely of another class.
 LEAST_SHARE, SURE = 0.1, 0.9
 LEAST_LISTED = 0.005
-SIDES = np.array(["lower", "alike", "higher"])  # a passage's interval, against its text's
+SIDES = np.array(["lower", "alike", "higher"])  # a passage's value, against its text's
 
 
 def mixtures(
@@ -44,7 +44,9 @@ def _compare(trained: TrainedModel, own: Scores, whole: Scores) -> tuple[np.ndar
     """Each passage's class, and whether that is surely not the class of its whole text."""
     if isinstance(target := trained.target, Number):
         (low, high), (lowest, highest) = (target.interval(s.logits).T for s in (own, whole))
-        sides = 1 + (low > highest) - (high < lowest)
+        value, overall = trained.decide(own), trained.decide(whole)
+        # Neither value is in the other's interval.
+        sides = 1 + ((low > overall) & (value > highest)) - ((high < overall) & (value < lowest))
         return sides, sides != 1
     labels = trained.decide(own)
     is_sure = own.probabilities[np.arange(len(labels)), labels] >= SURE

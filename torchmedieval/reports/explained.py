@@ -174,7 +174,7 @@ def print_top_words(top: dict[str, list[Word]], n_texts: int) -> None:
 
 
 def top_words_page(top: dict[str, list[Word]], n_texts: int) -> bytes:
-    title, found = "The words that tell classes apart", tables.words_by_class(top)
+    title, found = "Top words", tables.words_by_class(top)
     return render("words.html", title=title, lead=top_words_lead(n_texts), tables=found).encode()
 
 

@@ -11,6 +11,7 @@ import orjson
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from torchmedieval.errors import InputError
 from torchmedieval.explanation.questions import short_value
 from torchmedieval.formats.arrays import from_numpy, from_strings
 from torchmedieval.inference.targets import Labels, Number, TwoClasses
@@ -25,7 +26,7 @@ from torchmedieval.reports.safe import (
 
 OutputColumns = dict[str, list[Any]]  # one batch of rows
 OPTIONAL = ("page", "mixed", "note")  # JSON lines and tables have these only where they are set
-WIDEST_CELL = 60
+WIDEST_CELL, FIRST_ROWS = 60, 100
 
 
 def prediction_columns(
@@ -135,13 +136,13 @@ def _mixture(shares: dict[str, float]) -> str:
 
 
 def _write_table(batches: Iterable[OutputColumns], file: TextIO) -> None:
-    """The first batch sets the widths, so that rows can stream. A new column starts a new table."""
+    """The first rows set the widths, so that rows can stream. A new column starts a new table."""
     layout, shown = "", list[str]()
-    for batch in batches:
+    for batch in _with_first_joined(iter(batches)):
         wanted = _without_empty(batch)
         columns = {name: batch[name] for name in batch if name in wanted or name in shown}
         cells = [terminal_texts(_table_cells(name, values)) for name, values in columns.items()]
-        if list(columns) != shown and cells[0]:
+        if list(columns) != shown and any(cells):
             fields = []
             for (name, values), texts in zip(columns.items(), cells, strict=True):
                 width = min(max(len(name), *map(len, texts)), WIDEST_CELL)
@@ -151,6 +152,21 @@ def _write_table(batches: Iterable[OutputColumns], file: TextIO) -> None:
             layout = "  ".join(fields) + "\n"
             file.write("\n" * bool(shown) + layout % tuple(terminal_texts(shown := list(columns))))
         file.write("".join(map(layout.__mod__, zip(*cells, strict=True))))
+
+
+def _with_first_joined(batches: Iterator[OutputColumns]) -> Iterator[OutputColumns]:
+    """A batch of books has few rows to tell the widths by."""
+    first: OutputColumns = {}
+    try:
+        for batch in batches:
+            first = {name: first.get(name, []) + cells for name, cells in batch.items()}
+            if max(map(len, first.values())) >= FIRST_ROWS:
+                break
+    except InputError:  # the rows before it are still printed
+        yield first
+        raise
+    yield first
+    yield from batches
 
 
 def _table_cells(name: str, values: list[Any]) -> list[str]:

@@ -35,7 +35,7 @@ class Strip(NamedTuple):
 class Density(NamedTuple):
     """A number's probability over its values."""
 
-    bars: list[tuple[float, float, float, str]]  # left, width, height and title
+    bars: list[tuple[float, str]]  # of equal width: each one's height and title
     ticks: list[tuple[float, str]]
     label: str
     value: float
@@ -77,15 +77,15 @@ def strip(explanation: Explanation, most_cells: int) -> Strip | None:
 def density(explanation: Explanation) -> Density:
     estimate = explanation.estimate
     assert estimate is not None
-    edges, widths = estimate.edges, np.diff(estimate.edges)
-    first, extent = edges[0], edges[-1] - edges[0]
-    heights = estimate.probabilities / widths
+    first, extent = estimate.edges[0], np.ptp(estimate.edges)
+    edges = np.linspace(first, first + extent, len(estimate.edges))  # the model's are uneven
+    below = np.interp(edges, estimate.edges, np.append(0, estimate.probabilities.cumsum()))
+    heights = np.diff(below)
     titles = [
         f"{short_value(start)} to {short_value(end)}: {p:.1%}"
-        for start, end, p in zip(edges, edges[1:], estimate.probabilities, strict=False)
+        for start, end, p in zip(edges, edges[1:], heights, strict=False)
     ]
-    lefts = (edges[:-1] - first) / extent
-    bars = list(zip(lefts, widths / extent, heights / heights.max(), titles, strict=True))
+    bars = list(zip(heights / heights.max(), titles, strict=True))
 
     steps = 10 ** np.floor(np.log10(extent / MOST_TICKS)) * np.array([1, 2, 5, 10])
     step = steps[steps.searchsorted(extent / MOST_TICKS)]
