@@ -45,13 +45,15 @@ def marked_passages(
         """The text is cut wherever a tag goes, and each piece is joined to its tags."""
         starts, end = bounds[own], bounds[own.stop]
         spans, shades, weights = marks(explanation, starts[0], end)
-        cuts = np.union1d(starts, spans.clip(starts[0], end))
+        cuts = np.sort(np.append(starts, spans.clip(starts[0], end)), stable=True)
+        cuts = cuts[np.diff(cuts, prepend=-1) > 0]  # np.unique would hash them, which is slower
         mark = spans[:, 0].searchsorted(cuts, "right") - 1
         is_marked = cuts < np.append(spans[:, 1], 0).clip(max=end)[mark]
+        passage = starts.searchsorted(cuts, "right") - 1
         which, tags = _mark_tags(shades, weights)
         headings = list(map(heading, range(own.start, own.stop)))
         joined = pc.binary_join_element_wise(
-            _chosen(headings, starts.searchsorted(cuts), np.isin(cuts, starts)),
+            _chosen(headings, passage, cuts == starts[passage]),
             _chosen(tags, np.append(which, 0)[mark], is_marked),
             _escaped_pieces(explanation.text[starts[0] : end], cuts - starts[0]),
             _chosen(["</mark>"], 0, is_marked),
