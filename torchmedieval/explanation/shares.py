@@ -13,6 +13,7 @@ from torchmedieval.features.matrix import NgramMatrix, dense_part
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.formats.arrays import from_strings
 from torchmedieval.formats.texts import utf8_buffers
+from torchmedieval.inference.fasttext import FactoredWeights
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.inference.weights import LinearWeights
 
@@ -72,16 +73,21 @@ class Breakdown:
     def shares(self, contrast: np.ndarray) -> Shares:
         """Of the logits, each times its item of `contrast`, added up."""
         linear = self.trained.linear.combined(contrast)
-        return self._shares(linear, np.zeros(len(self.temperature), np.int64))
+        return self._shares(linear, np.zeros(len(self.temperature), np.int64), self.windows)
 
     def own_shares(self, logits: np.ndarray) -> Shares:
         """Of another logit for each text: [texts]. The cost does not grow with the classes."""
-        return self._shares(self.trained.linear, logits)
+        linear, x = self.trained.linear, self.windows
+        if isinstance(linear, FactoredWeights) and x is not None:
+            wanted, logits = np.unique(logits, return_inverse=True)
+            linear = linear.multiplied_out(x, wanted)
+            x = x.only(linear.used)
+        return self._shares(linear, logits, x)
 
-    def _shares(self, linear: LinearWeights, logits: np.ndarray) -> Shares:
+    def _shares(self, linear: LinearWeights, logits: np.ndarray, x: NgramMatrix | None) -> Shares:
         features = self.temperature[:, None] * self.values * linear.dense.T[logits]
         ngrams, bias = np.zeros(len(self.spans)), self.temperature * linear.bias[logits]
-        if (x := self.windows) is not None:
+        if x is not None:
             table = linear.hashed, linear.scale, logits.repeat(self.windows_per_text)
             all_pairs = list(x.pairs)
             if self.trained.featuriser.fasttext:  # the end of a text is no word

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from markupsafe import escape
 
 from torchmedieval.explanation.text import Explanation
-from torchmedieval.formats.arrays import from_numpy, from_strings, from_utf8, string_scalar
+from torchmedieval.formats.arrays import from_numpy, from_strings, from_utf8
 from torchmedieval.formats.texts import batch_slices, utf8_buffers
 from torchmedieval.reports.safe import UNSAFE_IN_RUNNING_TEXT, running_text
 from torchmedieval.system.parallel import ordered_map
@@ -47,19 +47,19 @@ def marked_passages(
         spans, shades, weights = marks(explanation, starts[0], end)
         cuts = np.sort(np.append(starts, spans.clip(starts[0], end)), stable=True)
         cuts = cuts[np.diff(cuts, prepend=-1) > 0]  # np.unique would hash them, which is slower
+        pieces = _escaped_pieces(explanation.text[starts[0] : end], cuts - starts[0])
         mark = spans[:, 0].searchsorted(cuts, "right") - 1
         is_marked = cuts < np.append(spans[:, 1], 0).clip(max=end)[mark]
-        passage = starts.searchsorted(cuts, "right") - 1
         which, tags = _mark_tags(shades, weights)
-        headings = list(map(heading, range(own.start, own.stop)))
-        joined = pc.binary_join_element_wise(
-            _chosen(headings, passage, cuts == starts[passage]),
-            _chosen(tags, np.append(which, 0)[mark], is_marked),
-            _escaped_pieces(explanation.text[starts[0] : end], cuts - starts[0]),
-            _chosen(["</mark>"], 0, is_marked),
-            string_scalar(""),
-        )
-        return utf8_buffers(joined)[0].tobytes()
+        strings = ["</mark>", *tags, *map(heading, range(own.start, own.stop))]
+
+        # For each piece, where its heading, its opening tag, itself and its closing tag are.
+        order = np.full((len(cuts), 4), -1, np.int32)
+        order[cuts.searchsorted(starts), 0] = 1 + len(tags) + np.arange(len(starts))
+        order[is_marked, 1], order[is_marked, 3] = 1 + which[mark[is_marked]], 0
+        order[:, 2] = len(strings) + np.arange(len(cuts))
+        parts = pa.concat_arrays([from_strings(strings), pieces])
+        return utf8_buffers(parts.take(from_numpy(order[order >= 0])))[0].tobytes()
 
     yield from ordered_map(chunk, batch_slices(np.diff(bounds), CHUNK))
     yield PASSAGE_END.encode()
@@ -74,10 +74,6 @@ def _mark_tags(shades: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, lis
     _, first, which = np.unique(keys, return_index=True, return_inverse=True)
     pairs = zip(shades[first].tolist(), (digits * units)[first].tolist(), strict=True)
     return which, [f'<mark class="s{shade}" title="{weight:+.3g}">' for shade, weight in pairs]
-
-
-def _chosen(choices: list[str], which: np.ndarray | int, where: np.ndarray) -> pa.Array:
-    return from_strings([*choices, ""]).take(from_numpy(np.where(where, which, len(choices))))
 
 
 def _escaped_pieces(text: str, starts: np.ndarray) -> pa.Array:
