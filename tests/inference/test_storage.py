@@ -212,3 +212,11 @@ def test_a_converted_model_whose_parts_do_not_fit_is_refused(change, tmp_path):
     rewrite(file, metadata, arrays)
     with pytest.raises(InputError, match="damaged"):
         torchmedieval.load(file)
+
+
+def test_labels_given_as_a_matrix_come_back_as_one_after_loading(tmp_path):
+    texts, labels = labelled_texts(60, ("old", "new", "latin"))
+    matrix = np.array([[label != "new", label != "old"] for label in labels], int)
+    classifier = TextClassifier().fit(texts, matrix)
+    predicted = torchmedieval.load(classifier.save(tmp_path)).predict(texts)
+    assert predicted.shape == (60, 2) and np.array_equal(predicted, classifier.predict(texts))

@@ -12,7 +12,7 @@ from torchmedieval.datasets.classes import as_array
 from torchmedieval.features.fasttext import Hashing
 from torchmedieval.features.pretrained import EncoderPin
 from torchmedieval.inference.fasttext import TabulatedLabels, Tree
-from torchmedieval.inference.targets import Number, Target, make_target
+from torchmedieval.inference.targets import Indicators, Number, Target, make_target
 from torchmedieval.inference.trained import Temperature, TrainedModel
 from torchmedieval.inference.weights import LinearWeights
 
@@ -37,7 +37,7 @@ class Converted:
 
 @dataclass(frozen=True, config=STRICT)
 class Metadata:
-    target: Literal["class", "labels", "number"]
+    target: Literal["class", "labels", "indicators", "number"]
     classes: Annotated[list[bool | int | float | str], Field(min_length=1)]
     bins: Bins | None  # of a number, whose classes are the bins' centres
     features: FeatureConfig
@@ -51,11 +51,14 @@ class Metadata:
     fasttext: Converted | None
 
     def make_target(self) -> Target:
-        each = len(self.classes) if self.target == "labels" else None
+        has_labels = self.target in ("labels", "indicators")
+        each = len(self.classes) if has_labels else None
         if isinstance(self.threshold, tuple) and len(self.threshold) != each:
             raise ValueError("thresholds")
-        if len(self.classes) < 2 and self.target != "labels":
+        if len(self.classes) < 2 and not has_labels:
             raise ValueError("classes")
+        if self.target == "indicators":
+            return Indicators(as_array(self.classes))
         if self.fasttext and self.target == "labels":
             return TabulatedLabels(as_array(self.classes))
         if self.fasttext and self.fasttext.tree:
@@ -76,7 +79,7 @@ def describe(trained: TrainedModel) -> dict[str, Any]:
     tree = target.children.tolist() if isinstance(target, Tree) else None
     converted = Converted(featuriser.fasttext.hashing, tree) if featuriser.fasttext else None
     metadata = Metadata(
-        target.kind,  # type: ignore[arg-type]
+        "indicators" if isinstance(target, Indicators) else target.kind,  # type: ignore[arg-type]
         trained.classes.tolist(),
         Bins(target.smoothing, target.coverage) if isinstance(target, Number) else None,
         replace(featuriser.config, ngrams=None if converted else featuriser.ngrams),
