@@ -153,3 +153,27 @@ def test_a_run_is_never_overwritten():
     Path("run/config.yaml").write_text("mine")
     train("--config post", status=2)
     assert Path("run/config.yaml").read_text() == "mine"
+
+
+def test_a_test_split_that_is_left_out_is_mentioned():
+    Path("data").mkdir()
+    write("data/train.csv", *labelled_texts(20))
+    write("data/test.csv", *labelled_texts(6, seed=1))
+    metrics = train("--data.train data --data.validation 0")
+    assert metrics["train"]["rows"] == 20
+    assert any("test split" in notice for notice in metrics["notices"])
+
+
+def test_a_weight_of_zero_silences_a_row():
+    texts, labels = labelled_texts(20)
+    write("a.csv", texts * 3, labels + labels[::-1] * 2, trust=[1] * 20 + [0] * 40)
+    train("--data.train a.csv --data.weight trust --data.validation 0")
+    assert torchmedieval.load("run").score(texts, labels) == 1
+
+
+def test_features_counts_in_the_configs_text_column():
+    write("a.csv", ["ca ca", "ca"], ["old", "new"], body=["el", "ca ca ca"])
+    Path("c.yaml").write_text("data: {text: body}\nfeatures: {named: {ca: {words: ca}}}")
+    assert execute(["features", "a.csv", "--config", "c.yaml", "--out", "counts.csv"]) == 0
+    rows = csv.DictReader(Path("counts.csv").read_text("utf-8-sig").splitlines())
+    assert [row["ca"] for row in rows] == ["0", "3"]

@@ -1,6 +1,6 @@
 """A run's TensorBoard events."""
 
-from dataclasses import asdict, replace
+from dataclasses import MISSING, fields, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -95,8 +95,8 @@ def settings(config: Config, trained: TrainedModel, epochs: int) -> dict[str, st
 
 
 def changed_settings(section: Any) -> list[str]:
-    defaults = asdict(type(section)())
-    return [f"{key}={value}" for key, value in asdict(section).items() if value != defaults[key]]
+    values = ((f, getattr(section, f.name)) for f in fields(section))
+    return [f"{f.name}={value}" for f, value in values if f.default not in (MISSING, value)]
 
 
 def named_weights(trained: TrainedModel) -> dict[str, float]:
