@@ -29,6 +29,7 @@ def outputs(folder):
     [
         ("kill", -signal.SIGKILL, "", 20, []),
         ("kill", -signal.SIGKILL, "", 20, ["--top", "30%", "--annotate"]),
+        ("kill", -signal.SIGKILL, "", 10, ["--passages"]),
         ("limit", 2, "File too large", 2, ["--top", "60%"]),
         ("disk", 2, "No space left on device", 3, []),
     ],
@@ -51,7 +52,7 @@ def test_the_same_command_ends_with_the_same_bytes(
     unbroken = run_in("unbroken")
     (tmp_path / "start").mkdir()
     if mishap == "kill":  # the run that dies is one that replaces stale outputs
-        run_in("start", ["--threshold", 0.99])
+        run_in("start", ["--threshold", 0.99, *{"--passages"}.intersection(aim)])
     script = [sys.executable, Path(__file__).with_name("mishaps.py"), mishap, tmp_path]
     script = [*(OWN_MOUNTS if mishap == "disk" else []), *script]
     ran = subprocess.run(

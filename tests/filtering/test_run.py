@@ -138,7 +138,7 @@ def test_the_output_of_another_input_is_neither_lost_nor_passed_off(sift, corpus
 
 def test_a_newer_run_stops_an_older_one(sift, corpus, model, tmp_path):
     job, trained = make_job([model], drop=["old"])
-    plan = make_plan(job, *find_work([str(corpus)], str(tmp_path / "o")))
+    plan = make_plan(job, *find_work(job, [str(corpus)], str(tmp_path / "o")))
     with started(plan):
         sift(corpus, *KEEP, "--out", tmp_path / "o")
         newer = contents(tmp_path / "o")

@@ -1,4 +1,5 @@
-"""Keep or drop the records of JSONL (plain, gz, zst) or Parquet shards. Run again, it resumes."""
+"""Keep or drop the records of JSONL or Parquet shards, or the passages of any file. Run again,
+it resumes."""
 
 import argparse
 import json
@@ -39,7 +40,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--top-labels", type=count, metavar="K", help="write only the K highest probabilities")
     add("--rejected", metavar="DIR", help="save the records that are dropped")
     add("--text-column", metavar="NAME", help="default: the model's, or text; nested: doc.body")
-    add("--id-column", default="id", metavar="NAME", help="for --scores; default: id")
+    add("--id-column", default="id", metavar="NAME", help="for --scores, --passages; default: id")
+
+    add = parser.add_argument_group("passages of about 100 words, from any file").add_argument
+    add("--passages", action="store_true", help="filter passages, and write them as JSONL")
+    add("--join-pages", action="store_true", help="a folder of ALTO or PAGE is one manuscript")
+    add("--lines", action="store_true", help="plain text has one record per line")
 
     add = parser.add_argument_group("many machines, with datatrove").add_argument
     add("--executor", choices=["local", "slurm"], help="default: all cores, in this process")
@@ -86,6 +92,8 @@ def check(options: argparse.Namespace) -> None:
         raise InputError("--threshold needs --keep or --drop, and --top finds its own")
     if options.top_labels and not (options.scores or options.annotate):
         raise InputError("--top-labels needs --scores or --annotate")
+    if (options.join_pages or options.lines) and not options.passages:
+        raise InputError("--join-pages and --lines need --passages")
     if (options.tasks or options.workers) and not options.executor:
         raise InputError("--tasks and --workers need --executor")
     if options.sbatch and options.executor != "slurm":
@@ -101,6 +109,7 @@ def run(options: argparse.Namespace) -> int:
 
     from torchmedieval.filtering.job import make_job
     from torchmedieval.filtering.run import find_work, make_plan, ranking_plan, with_cut
+    from torchmedieval.formats import Columns
 
     output: Any = "scores" if options.scores else "annotated" if options.annotate else "records"
     job, models = make_job(
@@ -112,10 +121,15 @@ def run(options: argparse.Namespace) -> int:
         options.top,
         output,
         options.top_labels,
-        options.text_column,
-        options.id_column,
+        Columns(
+            options.text_column or "",
+            id=options.id_column or "id",
+            lines=options.lines,
+            join_pages=options.join_pages,
+        ),
+        options.passages,
     )
-    shards, folders = find_work(options.paths, options.out, options.rejected)
+    shards, folders = find_work(job, options.paths, options.out, options.rejected)
     unranked = []
     if options.top:
         ranking = ranking_plan(job, shards, folders)

@@ -1,4 +1,4 @@
-"""Opening a shard of either kind. Each is read in pieces, and written again in its own form.
+"""Opening a shard of any kind. Each is read in pieces, and has its own form of output.
 
 `pieces` and `writing` go through a file in order. The other methods handle one piece, on any
 thread. Pieces depend on the input and the job alone, so any number of cores gives the same output.
@@ -12,11 +12,12 @@ from torchmedieval.filtering.job import Job
 from torchmedieval.filtering.jsonl_shard import JsonLines
 from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.parquet_shard import Parquet
+from torchmedieval.filtering.passage_shard import Passages
 from torchmedieval.filtering.places import failures_at
 from torchmedieval.formats import streams
 from torchmedieval.formats.streams import CutShort
 
-Container = JsonLines | Parquet
+Container = JsonLines | Parquet | Passages
 
 
 class Guarded:
@@ -44,6 +45,9 @@ def unreadable(name: str) -> Iterator[None]:
 
 @contextmanager
 def open_shard(shard: Shard, job: Job) -> Iterator[Container]:
+    if job.passages:
+        yield Passages(shard, job)
+        return
     name = streams.display_name(shard.path)
     with unreadable(name):
         opened = streams.open_binary(shard.path)

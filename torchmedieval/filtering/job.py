@@ -16,6 +16,7 @@ from torchmedieval.inference.trained import TrainedModel
 
 NAMED_MODEL = re.compile(r"(\w[\w-]*)=(.+)")
 SCORES_PER_PIECE = 1 << 18
+PASSAGE_FIELDS = ("source", "id", "start", "end", "page", "text")
 
 
 class FieldExists(InputError):
@@ -53,18 +54,21 @@ class Job:
     output: Literal["records", "annotated", "scores", "ranks"]  # ranks: the first pass of --top
     top_labels: int | None
     piece_rows: int  # with many classes, fewer records are scored at once
+    passages: bool  # the records are the passages of each text
 
     @property
     def settings(self) -> list[Any]:
         """All that decides an output, besides its input."""
         names = [model.name for model in self.models] if self.has_named_fields else []
         columns = self.columns.text, self.columns.preferred_text, self.columns.id
+        reading = *columns, self.columns.lines, self.passages
         digests = [model.digest for model in self.models]
-        return [digests, names, columns, self.selection.settings, self.output, self.top_labels]
+        return [digests, names, reading, self.selection.settings, self.output, self.top_labels]
 
     @property
     def has_named_fields(self) -> bool:
-        return self.output == "annotated" or (self.output == "scores" and len(self.models) > 1)
+        writes_rows = self.output == "scores" or self.passages
+        return self.output == "annotated" or (writes_rows and len(self.models) > 1)
 
     @property
     def new_fields(self) -> list[str]:
@@ -94,19 +98,26 @@ def make_job(
     top: float | None = None,
     output: Literal["records", "annotated", "scores"] = "records",
     top_labels: int | None = None,
-    text_column: str | None = None,
-    id_column: str = "id",
+    columns: Columns = Columns(""),  # noqa: B008 (it is frozen)
+    passages: bool = False,
 ) -> tuple[Job, Models]:
     files = tuple(map(model_file, models))
     loaded = {file.name: file.load() for file in files}
-    if len(loaded) < len(files) or (output == "scores" and len(files) > 1 and "id" in loaded):
+    if len(loaded) < len(files):
         raise InputError("--model: each model needs a name of its own, as in --model lang=FOLDER")
     labels = [(name, threshold) for name in keep or drop]
     setting = "--drop" if drop else "--keep"
     selection = make_selection(loaded, labels, bool(drop), setting, where, top)
-    columns = columns_of(loaded, text_column, id_column if output == "scores" else "")
+    columns = columns_of(loaded, columns)
+    if passages:
+        columns = replace(columns, numbers=(), text_needed=True, page_starts=True)
+    elif output != "scores":
+        columns = replace(columns, id="")
     piece_rows = 1 + SCORES_PER_PIECE // sum(trained.n_logits for trained in loaded.values())
-    return Job(files, columns, selection, output, top_labels, piece_rows), loaded
+    job = Job(files, columns, selection, output, top_labels, piece_rows, passages)
+    if job.has_named_fields and columns.id:
+        FieldExists.check(list(loaded), PASSAGE_FIELDS if passages else ["id"], "the output")
+    return job, loaded
 
 
 def model_file(given: str | Path) -> ModelFile:
@@ -120,14 +131,14 @@ def model_file(given: str | Path) -> ModelFile:
     return ModelFile(name, str(given if is_url else path), digest(path))
 
 
-def columns_of(models: Models, text_column: str | None, id_column: str) -> Columns:
-    """All that any of the models reads."""
+def columns_of(models: Models, given: Columns) -> Columns:
+    """All that any of the models reads. With no text column `given`, it is the models' own."""
     trained_on = {m.text_column for m in models.values() if not m.text_column.isdecimal()}
-    if len(trained_on) > 1 and not text_column:
+    if len(trained_on) > 1 and not given.text:
         names = " and ".join(map(repr, sorted(trained_on)))
         raise InputError(f"the models were trained on the columns {names}; give --text-column")
-    preferred = "" if text_column else min(trained_on - {"text"}, default="")
-    base = Columns(text_column or "text", id=id_column, preferred_text=preferred)
+    preferred = "" if given.text else min(trained_on - {"text"}, default="")
+    base = replace(given, text=given.text or "text", preferred_text=preferred)
     each = [columns_for(trained.featuriser, base) for trained in models.values()]
     counts_suffice = all(own.numbers or not own.text_needed for own in each)
     return replace(

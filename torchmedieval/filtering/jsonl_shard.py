@@ -57,7 +57,8 @@ class JsonLines:
             kind = None
         self.is_empty = not first.data or first.data.isspace()
         if kind is None or (kind != "jsonl" and not self.is_empty):
-            raise NotAShard(f"{name}: neither Parquet nor JSON Lines in UTF-8")
+            advice = "--passages reads other kinds of file"
+            raise NotAShard(f"{name}: neither Parquet nor JSON Lines in UTF-8; {advice}")
         self.columns = jsonl.check_columns(first, columns)
         for _, record in jsonl.parse_lines(first.data.lstrip().partition(b"\n")[0]):
             FieldExists.check(self._new_fields, record if isinstance(record, dict) else (), name)
@@ -94,8 +95,9 @@ class JsonLines:
             parts += record, b",", fields[1:], line_end
         return self._compress(b"".join(parts))
 
-    def scores(self, ids: pa.ChunkedArray, predictions: Predictions) -> Any:
-        return self._compress(json_lines({"id": ids.to_pylist(), **predictions.as_lists()}))
+    def scores(self, records: pa.Table, predictions: Predictions) -> Any:
+        ids = records["id"].to_pylist()
+        return self._compress(json_lines({"id": ids, **predictions.as_lists()}))
 
     def originals(self, block: LineBlock, lines: list[int]) -> Iterator[dict[str, Any]]:
         every = block.data.split(b"\n")

@@ -1,5 +1,6 @@
 """The shards of a corpus, and the name that each one's output takes."""
 
+import hashlib
 import os
 import re
 import uuid
@@ -7,8 +8,8 @@ import zlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import permutations
+from dataclasses import dataclass, replace
+from itertools import groupby, permutations
 from pathlib import Path, PurePosixPath
 
 from fsspec.utils import glob_translate
@@ -16,7 +17,10 @@ from fsspec.utils import glob_translate
 from torchmedieval.errors import InputError
 from torchmedieval.filtering.folder import Receipt
 from torchmedieval.filtering.places import address, failures_at, locate
-from torchmedieval.formats.files import GLOB, find_files
+from torchmedieval.formats import Columns, detect, streams
+from torchmedieval.formats.dispatch import as_text
+from torchmedieval.formats.files import GLOB, File, find_files
+from torchmedieval.formats.manuscripts import in_page_order
 
 # The keys of a store's file info that change with the content, the most reliable first.
 VERSION_KEYS = ("ETag", "etag", "blob_id", "generation", "mtime", "LastModified", "created")
@@ -31,6 +35,7 @@ class Shard:
     size: int
     version: str
     seed: int  # breaks ties between the records of different shards
+    pages: tuple[str, ...] = ()  # the files of a manuscript, whose `path` is their folder
     has_output: bool = False  # from an earlier run with the same settings
     has_shrunk: bool = False  # since an earlier run
 
@@ -49,6 +54,43 @@ def find_shards(paths: Sequence[str]) -> list[Shard]:
         return list(map(describe, found.values(), names))
     with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return list(pool.map(describe, found.values(), names))
+
+
+def passage_shards(shards: Sequence[Shard], join_pages: bool) -> list[Shard]:
+    """Each output is named after its whole input, so that a.txt and a.pdf get one each."""
+    if join_pages:
+        by_path = {shard.path: shard for shard in shards}
+        files = in_page_order([File(path, "") for path in by_path])
+        shards = [by_path[file.path] for file in files] or shards
+        pages = {shard: None for shard in shards if is_page(shard.path)}
+        folders = groupby(pages, lambda page: os.path.split(page.path)[0] or ".")
+        manuscripts = [manuscript(folder, list(own)) for folder, own in folders]
+        shards = [shard for shard in shards if shard not in pages] + manuscripts
+    shards = [replace(shard, name=f"{shard.name}.jsonl") for shard in shards]
+    by_name = {shard.name: shard for shard in shards}
+    for shard in shards:
+        for name in map(str, (shard.name, *PurePosixPath(shard.name).parents)):
+            if (other := by_name.get(name, shard)) is not shard:
+                raise InputError(
+                    f"{shard.path} and {other.path} would both be written to {name}; rename one"
+                )
+    return shards
+
+
+def is_page(path: str) -> bool:
+    with suppress(InputError):  # reading it as a shard of its own says why
+        head, _ = as_text(streams.read_chunks(path), path)
+        return detect.format_of(head, path, Columns()).name in ("alto", "page")
+    return False
+
+
+def manuscript(folder: str, pages: list[Shard]) -> Shard:
+    """One shard, which counts as changed when any of its pages is changed, added or removed."""
+    whole, paths = address(folder), tuple(page.path for page in pages)
+    name = pages[0].name.rpartition("/")[0] or PurePosixPath(whole).name
+    version = hashlib.sha256(ascii([(p.name, p.size, p.version) for p in pages]).encode())
+    size = sum(page.size for page in pages)
+    return Shard(folder, name, whole, size, version.hexdigest(), pages[0].seed, paths)
 
 
 def root_of(path: str) -> str:
@@ -96,9 +138,10 @@ def describe(path: str, name: str) -> Shard:
 
 def refuse_overlap(paths: Sequence[str], shards: Sequence[Shard], folders: Sequence[str]) -> None:
     """No output may replace an input or another output, or be read when the command resumes."""
-    inputs = {address(shard.path) for shard in shards}
+    files = {path for shard in shards for path in (shard.path, *shard.pages)}
+    inputs = set(map(address, files))
     exact, globs = {address(path) for path in paths}, []
-    for path in set(filter(GLOB.search, paths)) - {shard.path for shard in shards}:
+    for path in set(filter(GLOB.search, paths)) - files:
         with suppress(ValueError):  # not a pattern after all
             globs.append(re.compile(glob_translate(address(path))))
     for folder in folders:

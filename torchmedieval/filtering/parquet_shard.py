@@ -78,8 +78,8 @@ class Parquet:
             batch = batch.append_column(name, column)
         return batch
 
-    def scores(self, ids: pa.ChunkedArray, predictions: Predictions) -> pa.RecordBatch:
-        return pa.record_batch({"id": ids.combine_chunks(), **predictions.as_arrays()})
+    def scores(self, records: pa.Table, predictions: Predictions) -> pa.RecordBatch:
+        return pa.record_batch({"id": records["id"].combine_chunks(), **predictions.as_arrays()})
 
     def originals(self, piece: Rows, indices: list[int]) -> Iterator[dict[str, Any]]:
         return ({"line": piece.first_line + index} for index in indices)

@@ -10,7 +10,7 @@ from torchmedieval.filtering.containers import open_shard
 from torchmedieval.filtering.folder import STATE, Folder, Receipt
 from torchmedieval.filtering.job import FieldExists, Job
 from torchmedieval.filtering.jsonl_shard import NotAShard
-from torchmedieval.filtering.layout import Shard, find_shards, refuse_overlap
+from torchmedieval.filtering.layout import Shard, find_shards, passage_shards, refuse_overlap
 from torchmedieval.filtering.pool import Pool
 from torchmedieval.filtering.ranking import QuantileSketch
 from torchmedieval.filtering.selection import Models
@@ -29,13 +29,15 @@ class Plan:
 
 
 def find_work(
-    paths: Sequence[str], out: str, rejected: str | None = None
+    job: Job, paths: Sequence[str], out: str, rejected: str | None = None
 ) -> tuple[list[Shard], list[Folder]]:
     if not out or rejected == "":
         raise InputError("the name of an output folder is empty")
     run = uuid.uuid4().hex[:12]
     folders = [Folder(out, "kept", run), *([Folder(rejected, "rejected", run)] if rejected else [])]
     shards = find_shards(paths)
+    if job.passages:
+        shards = passage_shards(shards, job.columns.join_pages)
     refuse_overlap(paths, shards, [folder.place for folder in folders])
     return shards, folders
 

@@ -43,8 +43,9 @@ class Term(NamedTuple):
         elif trained.n_logits == 1:
             ranks = logits[:, 0] if self.label else -logits[:, 0]
         else:
-            others = np.delete(logits, self.label, axis=1)
-            ranks = logits[:, self.label] - np.logaddexp.reduce(others, axis=1)
+            log_p = scores.log_probabilities  # a hierarchical softmax's are not its logits
+            others = np.delete(log_p, self.label, axis=1)
+            ranks = log_p[:, self.label] - np.logaddexp.reduce(others, axis=1)
         return np.where(scores.blank, np.nan, ranks)
 
     def reaches(self, scored: Scored, threshold: float | None) -> np.ndarray:

@@ -112,11 +112,11 @@ class ShardFilter:
         if job.output == "ranks":
             outputs = [job.selection.keys(scored, places)]
         elif job.output == "scores":
-            outputs = [source.scores(parsed.records["id"], self._predictions(scored, kept))]
+            outputs = [source.scores(parsed.records, self._predictions(scored, kept))]
         else:
             kept, outputs = job.selection.keeps(scored, places), []
             for rows in (kept, ~kept)[: len(self.folders)]:
-                added = self._predictions(scored, rows) if job.new_fields else None
+                added = self._predictions(scored, rows) if job.new_fields or job.passages else None
                 outputs.append(source.select(piece, parsed.rows[rows], added))
 
         problems = [str(error) for error in parsed.bad.values()]
@@ -171,5 +171,5 @@ def histogram(scored: Scored, terms: list[Term]) -> list[int]:
 
 def recipe(job: Job, shard: Shard, folder: Folder) -> str:
     """Equal for two runs only if they would write the same output from the same input."""
-    spelling = shard.path if job.output == "scores" else ""  # it is in the ids that we make up
+    spelling = shard.path if job.columns.id else ""  # it is in the ids that we make up
     return hashlib.sha256(json.dumps([job.settings, folder.role, spelling]).encode()).hexdigest()

@@ -11,7 +11,7 @@ import numpy as np
 from torchmedieval.errors import InputError
 from torchmedieval.filtering import NEEDS_DATATROVE
 from torchmedieval.filtering.job import model_file
-from torchmedieval.filtering.selection import Term, make_selection
+from torchmedieval.filtering.selection import make_selection
 from torchmedieval.formats.texts import as_batches
 from torchmedieval.inference.trained import Scores, TrainedModel
 
@@ -80,14 +80,16 @@ class TorchmedievalFilter(BaseFilter):
 
         if self.save_labels_in_metadata:
             if self.trained.target.kind == "number":
-                names, values = ["__value__"], np.nan_to_num(Term(0, None).values(scored))[:, None]
+                names, values = ["__value__"], self.trained.decide(scores)[:, None]
             else:
                 names = [f"__label__{label}" for label in self.trained.classes]
-                values = scores.probabilities * ~scores.blank[:, None]
+                values = scores.probabilities
             counts = np.add.reduceat((~scores.blank).astype(int), bounds[:-1])
-            sums = np.add.reduceat(values, bounds[:-1])
-            means = (sums / np.maximum(counts, 1)[:, None]).tolist()  # 0 for a blank text
-            for doc, mean in zip(batch, means, strict=True):
+            sums = np.add.reduceat(values * ~scores.blank[:, None], bounds[:-1])
+            means = (sums / np.maximum(counts, 1)[:, None]).tolist()
+            for doc, mean, n_parts in zip(batch, means, counts, strict=True):
+                if names == ["__value__"] and not n_parts:
+                    mean = [None]  # a blank text has no value, and probabilities of 0
                 doc.metadata.update(zip(self._free_keys(names, doc.metadata), mean, strict=True))
 
         verdicts = []
