@@ -1,6 +1,6 @@
 # The bundled `medieval` model: Castilian composed up to 1500, against everything else.
 data:
-  train: [corpus/train.jsonl.gz, corpus/respelt.jsonl.gz]  # made by `torchmedieval corpus`
+  train: [corpus/train.jsonl.gz, corpus/respelt.jsonl.gz, corpus/abbreviated-train.jsonl.gz]
   validation: corpus/validation.jsonl.gz
   test: corpus/test.jsonl.gz
   positive: medieval

@@ -4,5 +4,4 @@ data:
   label: period
   positive: null
 features:
-  ngrams: {bits: 19, passage_words: 24}
-penalty: {kind: l2, alpha: 1}
+  ngrams: {bits: 18, passage_words: 24, join_brackets: true}

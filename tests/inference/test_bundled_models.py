@@ -48,7 +48,7 @@ def test_a_model_has_the_features_of_its_config(name):
 
 
 def test_sizes():
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 16e6
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 26e6
     assert Path(data_path("bundled:passages.csv")).stat().st_size < 500e3
 
 
