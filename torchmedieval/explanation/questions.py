@@ -77,7 +77,8 @@ def _two_values(target: Number, *given: Any) -> Question:
     bins = np.arange(len(centres))
     places = np.interp(values, centres, bins)  # past an end, it is that end's bin
     own, other = (1 - np.abs(bins - places[:, None])).clip(0)
-    return Question(own - other, *map(short_value, np.interp(places, bins, centres)), GAP)
+    about, against = map(short_value, np.interp(places, bins, centres))
+    return Question(own - other, about, against, GAP)
 
 
 def find_class(classes: np.ndarray, label: Any) -> int:
