@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 
 from tests.made_up import HOSTILE, columns, rows, train
+from tests.models import NEW, OLD, trained
 from torchmedieval import load
-from torchmedieval.reports.explained import SHADES
+from torchmedieval.formats.texts import as_batches
+from torchmedieval.reports.explained import SHADES, explain_text
 
 SHOWN = HOSTILE.replace("\x1b", "\\x1b").replace("\u202e", "\\u202e")
 
@@ -60,6 +62,23 @@ def test_an_explanation_in_a_browser(browser, hostile_run, tmp_path, width):
     page.locator(".strip a").last.click()
     page.locator(".passage:target").wait_for()
     assert page.evaluate("scrollY") > 800
+
+
+@pytest.mark.parametrize("width", [360, 1280])
+def test_a_numbers_plots_in_a_browser(browser, tmp_path, width):
+    (record,) = as_batches([f"{OLD * 10}\n\n\n{NEW * 10}"])
+    found = explain_text(trained("number"), record)
+    (tmp_path / "page.html").write_text(found.html(), "utf-8")
+    page = opened(browser, tmp_path / "page.html", width)
+    early, late = (mark.bounding_box()["y"] for mark in page.locator(".strip b").all())
+    assert late < early - 20
+    ticks = page.locator(".density .note").all()
+    boxes = [tick.bounding_box() for tick in ticks]
+    line = np.polyfit(
+        [b["x"] + b["width"] / 2 for b in boxes], [int(t.inner_text()) for t in ticks], 1
+    )
+    marked = page.locator(".density b").bounding_box()["x"]
+    assert np.polyval(line, marked) == pytest.approx(found.label, abs=5)
 
 
 @pytest.mark.parametrize(
