@@ -1,7 +1,13 @@
 """Against a real Slurm and a real S3-compatible server, which these tests start and stop.
 
-They are opt-in, and need root: set TORCHMEDIEVAL_TEST_SERVICES=1. Servers and clients run in
-namespaces of their own, whose only network is loopback and whose processes all end with the test.
+They are opt-in, and need root and both extras. Servers and clients run in namespaces of their own,
+whose only network is loopback and whose processes all end with the test. Debian's packages start
+their own services on a machine with systemd, so install them in a container:
+
+    apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2
+    micromamba create -p /tmp/seaweedfs -c conda-forge seaweedfs
+    export PATH=$PATH:/tmp/seaweedfs/bin TORCHMEDIEVAL_TEST_SERVICES=1
+    pytest tests/filtering/test_services.py
 """
 
 import json
