@@ -2,7 +2,6 @@
 
 import argparse
 import json
-from typing import Any, cast
 
 from torchmedieval.cli.inputs import (
     SetAside,
@@ -57,7 +56,6 @@ def run(options: argparse.Namespace) -> int:
         id=options.id_column,
         lines=options.lines,
         join_pages=options.join_pages,
-        target=cast(Any, trained.target.kind),
         positive=trained.target.positive,
     )
     fields = tuple(
@@ -72,6 +70,7 @@ def run(options: argparse.Namespace) -> int:
         trained.classes,
         fields,
         split="test",
+        kind=trained.target.kind,
         preferred_text=preferred_text(options, trained.text_column),
     )
 

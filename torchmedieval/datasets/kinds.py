@@ -18,6 +18,7 @@ from torchmedieval.formats import label_key
 
 KINDS = {"class": "one class", "labels": "several labels", "number": "a number"}
 SEPARATORS = "#;|,"  # doccano's comes first
+SMALLEST_RANGE = 100  # below it, 1-2 and 1-3 are more likely to be codes
 STRAY = 0.01  # a smaller share of the rows with several labels may be a slip
 
 
@@ -80,7 +81,8 @@ def number_cells(names: dict[int, str], counts: np.ndarray, joined: list[int]) -
     if 4 * counts[list(found)].sum() < counts.sum():
         return set()
     values = [names[i] for i in found - set(joined) if NUMBER.fullmatch(names[i])]
-    return found if are_fractions(values) or any_overlap(ranges[is_read]) else set()
+    large = ranges[is_read & (np.abs(ranges).min(axis=1) >= SMALLEST_RANGE)]
+    return found if are_fractions(values) or any_overlap(large) else set()
 
 
 def joined_cells(names: dict[int, str]) -> list[int]:

@@ -47,7 +47,7 @@ class LabelColumn:
 
     def with_weights(self, examples: LabelledRows, name: str) -> LabelledRows:
         weights = to_numpy(examples.table([name])[name].combine_chunks(), np.float64)
-        fault = {True: f"the weight in column {name!r} is negative"}
+        fault = {1: f"the weight in column {name!r} is negative"}
         examples = self._without(replace(examples, weights=weights), fault, weights < 0)
         if not (weights > 0).any():
             raise InputError(f"{self.source}: every weight in column {name!r} is 0")

@@ -46,10 +46,12 @@ def examples_from_files(
     fields: tuple[str, ...] = (),
     split: str = "train",
     preferred_text: str = "",
+    kind: str | None = None,
 ) -> LabelledRows:
     """Read labelled files: of a folder that holds splits, the one named `split`.
 
     Given `classes`, every label must be one of them. For a number, they are some of its values.
+    `kind` is the target of the model that the rows are for.
     """
     groups = group_columns(data)
     required = groups if data.group and (classes is None or paths == data.train) else ()
@@ -69,7 +71,7 @@ def examples_from_files(
     with by_cause(set_aside) as causes:
         examples, cells, places = _collect(_read(paths, columns, data.positive, causes), groups)
         column = LabelColumn(examples, cells, places, ", ".join(paths), causes)
-        kind = data.target or ("class" if classes is not None else column.infer_kind())
+        kind = kind or data.target or ("class" if classes is not None else column.infer_kind())
         examples = column.as_target(kind, classes, data.positive)
         if weight:
             examples = column.with_weights(examples, weight)

@@ -12,8 +12,9 @@ MOST_DETAILED = 100  # classes that get a full confusion matrix, and an interval
 Rates = dict[str, np.ndarray]
 
 
-def rates(hits: np.ndarray, gold: np.ndarray, said: np.ndarray, beta: float) -> Rates:
-    """From counts of any shape. What is 0/0 is NaN."""
+def rates(counts: np.ndarray, beta: float) -> Rates:
+    """From hits, true rows and predicted rows [3, ...]. What is 0/0 is NaN."""
+    hits, gold, said = counts
     with np.errstate(invalid="ignore"):
         precision, recall = hits / said, hits / gold
     f = f_score(np.nan_to_num(precision), np.nan_to_num(recall), beta)
@@ -21,14 +22,14 @@ def rates(hits: np.ndarray, gold: np.ndarray, said: np.ndarray, beta: float) -> 
 
 
 def with_means(counts: np.ndarray, beta: float) -> tuple[Rates, Rates, Rates]:
-    """From hits, true rows and predicted rows [3, ..., classes]: by class, macro and micro.
+    """From counts [3, ..., classes]: by class, macro and micro.
 
     As in scikit-learn, macro means are over the classes that occur, and count 0/0 as 0.
     """
-    by_class = rates(*counts, beta=beta)
+    by_class = rates(counts, beta)
     occurring = np.isfinite(by_class["f_score"]).sum(-1).clip(1)
     macro = {key: np.nansum(values, -1) / occurring for key, values in by_class.items()}
-    micro = rates(*counts.sum(-1), beta=beta)
+    micro = rates(counts.sum(-1), beta)
     return by_class, macro, {key: np.nan_to_num(value) for key, value in micro.items()}
 
 

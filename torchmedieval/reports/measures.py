@@ -42,7 +42,7 @@ MEASURES = {
         Measure("micro_f1", "micro F1", ".1%", "every decision counts alike"),
         Measure("macro_f1", "macro F1", ".1%", "every label counts alike"),
         Measure("mean_average_precision", "mean avg. precision", ".1%", "over all thresholds"),
-        Measure("chance_average_precision", "the same by chance", ".1%", "a label's mean share"),
+        Measure("chance_average_precision", "chance level", ".1%", "of avg. precision"),
         Measure("exact_match", "exact match", ".1%", "rows with every label right"),
         Measure("roc_area", "ROC area", ".4f", "0.5 is chance"),
         LOG_LOSS,

@@ -112,12 +112,14 @@ def confusion(figures: dict[str, Any]) -> Axes:
 def by_label(figures: dict[str, Any]) -> Axes:
     axes = new_axes("recall", "precision")
     by_size = sorted(figures["per_class"].items(), key=lambda item: -item[1]["rows"])
-    points = [[rates[key] or 0 for key in ("recall", "precision", "rows")] for _, rates in by_size]
-    recall, precision, rows = np.array(points[:MOST_POINTS], float).T
-    sizes = 8 + 150 * rows / max(rows.max(), 1) / max(len(rows) / 40, 1)
-    axes.scatter(recall, precision, sizes, color=BLUE, alpha=0.5, linewidths=0)
+    points = np.array(
+        [[r[key] or 0 for key in ("recall", "precision", "rows")] for _, r in by_size]
+    )
+    marks = np.unique(points[:MOST_POINTS].round(2), axis=0)
+    sizes = 8 + 150 * marks[:, 2] / max(marks[:, 2].max(), 1) / max(len(points) / 40, 1)
+    axes.scatter(marks[:, 0], marks[:, 1], sizes, color=BLUE, alpha=0.5, linewidths=0)
     named: list[tuple[float, float]] = []
-    for (name, _), x, y in zip(by_size, recall, precision, strict=False):
+    for (name, _), (x, y, _) in zip(by_size, points, strict=True):
         if len(named) < MOST_NAMED and all(abs(x - a) > 0.3 or abs(y - b) > 0.06 for a, b in named):
             named.append((x, y))
             side = "right" if x > 0.7 else "left"

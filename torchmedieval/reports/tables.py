@@ -8,7 +8,7 @@ from torchmedieval.reports import measures
 from torchmedieval.reports.measures import IN_BRIEF, MEASURES, Figures, Measure, main_measure
 
 RATES = ("precision", "recall", "f_score")
-MOST_ROWS = 40
+MOST_ROWS, LONGEST_WORD = 40, 24
 MOST_CONFUSED = 12  # classes that a confusion matrix has room for
 
 
@@ -214,8 +214,12 @@ def choices(metrics: Figures) -> Iterator[Table]:
         yield Table("Regularisation path", headings, rows, text_columns=())
 
 
+def short(word: str) -> str:
+    return word if len(word) <= LONGEST_WORD else word[: LONGEST_WORD - 1] + "…"
+
+
 def words(title: str, found: Sequence[tuple[str, int, float]], share: str = "share") -> Table:
-    rows = [[word, f"{count:,}", f"{value:+.3f}"] for word, count, value in found]
+    rows = [[short(word), f"{count:,}", f"{value:+.3f}"] for word, count, value in found]
     return Table(title, ["word", "times", share], rows, bars=[word[2] for word in found])
 
 

@@ -1,7 +1,7 @@
 """One run: from a config to a trained model and its figures."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,7 @@ from torchmedieval.training.fitting import find_device, load_base
 from torchmedieval.training.search import Observer, Selected, select
 
 FEW_ROWS = 10  # a test set this small is listed row by row
-MOST_LOGITS = 1 << 25  # the figures for the training rows are from a sample that has no more
+MOST_LOGITS = 1 << 23  # the figures for the training rows are from a sample that has no more
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ def run(config: Config, folder: Path, set_aside: SetAside | None, observe: Obser
     is_named = trained.is_explainable and not featuriser.ngrams
     features = FeaturisedRows(train, featuriser) if is_named else None
     shown = train if features else train[:: 1 + len(train) * trained.n_logits // MOST_LOGITS]
+    if len(shown) < len(train):
+        notices.append(f"The train figures are from {len(shown):,} of the {len(train):,} rows.")
     scores = features.scores(trained) if features else None
     splits = {"train": predict(trained, shown, scores)}
     if result.validation:
@@ -73,12 +75,13 @@ def read_splits(
     if not data.train:
         raise InputError("no training data: give --data.train FILE")
     known = None if base is None else base.classes
-    data = replace(data, target=kind_to_read(data.target, base.target.kind if base else None))
-    train = examples_from_files(data.train, data, featuriser, set_aside, known)
-    data = replace(data, target=train.kind)
+    kind = kind_to_read(data.target, base.target.kind if base else None)
+    train = examples_from_files(data.train, data, featuriser, set_aside, known, kind=kind)
     known = np.unique(train.y) if train.kind == "number" else train.classes
     given = {
-        name: examples_from_files(paths, data, featuriser, set_aside, known, split=name)
+        name: examples_from_files(
+            paths, data, featuriser, set_aside, known, split=name, kind=train.kind
+        )
         for name, paths in (("validation", data.validation), ("test", data.test))
         if isinstance(paths, tuple) and paths
     }
