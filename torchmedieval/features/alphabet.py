@@ -2,6 +2,7 @@
 
 import threading
 import unicodedata
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
@@ -21,7 +22,8 @@ FOREIGN_LETTER = ord("□")
 LAST_ASCII = 0x7F
 LAST_PLAIN = 0xFE  # a plain byte stands for one code that fits in a byte; others are marked 0xFF
 FASTTEXT_SPACES = b" \t\n\v\f\r\0"
-PAGE = 128  # characters are described a page at a time, when first met
+# Characters up to these are described at once, and the others when first met.
+LAST_LATIN, LAST_LATIN_BYTE = 0x17F, 0xC5  # and its first byte in UTF-8
 INVISIBLE = {*map(chr, range(0xFE00, 0xFE10)), *map(chr, range(0xE0100, 0xE01F0))}
 
 
@@ -52,6 +54,7 @@ class Alphabet:
     ) -> None:
         self.punctuation, self.latin_only, self.numbers = punctuation, latin_only, numbers
         self.case, self.split_scripts, self.respell = case, split_scripts, dict(respell)
+        self.verbatim = verbatim
         self.brackets = np.array([*map(ord, BRACKETS * join_brackets)], np.uint32)
         pairs = [unicodedata.normalize("NFD", letter) for letter in accented or ""]
         kept = [
@@ -68,7 +71,7 @@ class Alphabet:
         self.pool = np.zeros(2 * 0x110000, np.uint32)
         self._pool_size = 1
         self._lock = threading.Lock()
-        self.describe_page(0)
+        self.describe(range(LAST_LATIN + 1))
         plain = np.full(256, LAST_PLAIN + 1, np.uint16)
         for byte in range(LAST_ASCII + 1):
             if len(codes := self._codes(chr(byte))) == 1 and codes[0] <= LAST_ASCII:
@@ -77,9 +80,9 @@ class Alphabet:
             plain[:] = [SPACE if byte in FASTTEXT_SPACES else byte for byte in range(256)]
         self.pairs = (plain[:, None] << 8 | plain).ravel()  # the same for two bytes at once
 
-    def describe_page(self, page: int) -> None:
+    def describe(self, points: Iterable[int]) -> None:
         with self._lock:
-            for point in range(page * PAGE, (page + 1) * PAGE):
+            for point in points:
                 if not self.entries[point]:
                     codes, start = self._codes(chr(point)), self._pool_size
                     self._pool_size += len(codes)

@@ -70,9 +70,9 @@ def renumbered(batches: SpillList, used: UsedColumns) -> SpillList:
 class BatchDataset(Dataset[Any]):
     """Each item is a whole batch, since the rows of a batch share their words."""
 
-    def __init__(self, batches: SpillList, prepare: Callable[[Batch], Any]) -> None:
+    def __init__(self, batches: SpillList, prepare: Callable[[Batch], Any], keep: bool) -> None:
         self.batches, self.prepare = batches, prepare
-        self.ready = list(ordered_map(prepare, batches)) if batches.in_memory else None
+        self.ready = list(map(prepare, batches)) if keep and batches.in_memory else None
 
     def __len__(self) -> int:
         return len(self.batches)

@@ -21,6 +21,8 @@ from torchmedieval.training.scaling import Standardisation
 from torchmedieval.training.steps import Steps, choose_steps
 from torchmedieval.training.training_set import TrainingSet
 
+MOST_KEPT_LABELS = 1 << 25  # past this many rows × logits, a batch's labels are made for each step
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -47,7 +49,8 @@ class Objective:
     def loader(self, config: Config) -> DataLoader:
         batches = self.data.batches
         if self.data.scale is not None:
-            return BatchDataset(batches, self._sparse_batch).loader(config.seed)
+            keep = self.data.n_rows * self.data.target.n_logits <= MOST_KEPT_LABELS
+            return BatchDataset(batches, self._sparse_batch, keep).loader(config.seed)
         # Column by column is faster to multiply.
         x = np.asfortranarray(self.standardisation(np.concatenate([b.x for b in batches])))
         texts = np.concatenate([batch.texts for batch in batches])

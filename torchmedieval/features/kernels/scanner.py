@@ -11,14 +11,13 @@ from numpy import uint64 as u64
 from torchmedieval.features.alphabet import (
     CAPITAL,
     CODES_PER_BYTE,
-    PAGE,
     PUNCTUATION,
     SPACE,
     Alphabet,
 )
 from torchmedieval.features.kernels.jit import I64, U8, U16, U32, U64, kernel
 from torchmedieval.features.kernels.lanes import LANES, copy_lanes
-from torchmedieval.features.kernels.tokeniser import BLOCK, Tables, tokenise
+from torchmedieval.features.kernels.tokeniser import BLOCK, Tables, new_characters, tokenise
 from torchmedieval.features.kernels.vocabulary import grown, larger_table, look_up, word_hash
 from torchmedieval.formats.texts import utf8_buffers
 
@@ -48,15 +47,9 @@ def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
     data, bounds = utf8_buffers(texts)
     tables = alphabet.entries, alphabet.pool, alphabet.kept_accents, alphabet.brackets
     places = np.empty((CODES_PER_BYTE * len(data) + 1, 2), np.int64) if spans else None
-    while True:
-        new_pages = np.zeros(len(alphabet.entries) // PAGE, np.bool_)
-        ids, offsets, words, hashes, letters, ends = _scan(
-            data, bounds, alphabet.pairs, (*tables, new_pages), places
-        )
-        if not new_pages.any():
-            break
-        for page in np.flatnonzero(new_pages):
-            alphabet.describe_page(int(page))
+    if not alphabet.verbatim:
+        alphabet.describe(new_characters(data, alphabet.entries).tolist())
+    ids, offsets, words, hashes, letters, ends = _scan(data, bounds, alphabet.pairs, tables, places)
     if not alphabet.numbers:
         _drop_numbers(ids, offsets, words, letters, ends, places)
     places = None if places is None else places[: offsets[-1]]

@@ -7,8 +7,8 @@ import numba
 import numpy as np
 from numpy import uint64 as u64
 
-from torchmedieval.features.alphabet import ACCENTS, LAST_PLAIN, PAGE, PUNCTUATION, SPACE
-from torchmedieval.features.kernels.jit import BOOL, I64, U8, U16, U32, U64, kernel
+from torchmedieval.features.alphabet import ACCENTS, LAST_LATIN_BYTE, LAST_PLAIN, PUNCTUATION, SPACE
+from torchmedieval.features.kernels.jit import I64, U8, U16, U32, U64, kernel
 from torchmedieval.features.kernels.lanes import (
     LANES,
     copy_lanes,
@@ -21,8 +21,7 @@ FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 BLOCK = 64  # letters, a bit for each
 ONE = u64(1)
 NINE = ord("9")  # the codes of letters are above it
-# An alphabet's entries, pool, kept accents and brackets; and a flag for each page that it lacks.
-Tables = tuple[U32, U32, U32, U32, BOOL]
+Tables = tuple[U32, U32, U32, U32]  # an alphabet's entries, pool, kept accents and brackets
 
 
 @kernel
@@ -53,6 +52,26 @@ def _decode(data: U8, at: np.uint64, stop: np.uint64) -> tuple[np.uint64, np.uin
         for following in range(at + ONE, at + width):
             point = point << u64(6) | u64(data[following] & 0x3F)
     return min(point, u64(0x10FFFF)), width
+
+
+@kernel
+def new_characters(data: U8, entries: U32) -> I64:
+    """The characters in the data that the alphabet has no entry for yet."""
+    stop, found = u64(len(data)), np.zeros(0, np.bool_)
+    for block in range(u64(0), stop, u64(LANES)):
+        firsts = u64(0)  # a bit for each byte that begins a character beyond the Latin ones
+        if block + u64(LANES) <= stop:
+            firsts = lanes_above(data, u64(block), LAST_LATIN_BYTE)
+        else:
+            for lane in range(stop - u64(block)):
+                firsts |= u64(data[u64(block) + lane] > LAST_LATIN_BYTE) << u64(lane)
+        while firsts:
+            point = _decode(data, u64(block) + _lowest_bit(firsts), stop)[0]
+            firsts &= firsts - ONE
+            if entries[point] == 0:
+                found = found if len(found) else np.zeros(len(entries), np.bool_)
+                found[point] = True
+    return np.flatnonzero(found)
 
 
 @numba.njit(inline="always")
@@ -110,7 +129,7 @@ def tokenise(
     Token t is letters[edges[2t] : edges[2t + 1]]. Each text's counts are added to `tokens` and to
     `words`. `places`, unless None, gets the bytes of its text that each letter comes from.
     """
-    entries, pool, kept_accents, brackets, new_pages = tables
+    entries, pool, kept_accents, brackets = tables
     plain = _translate(data, pairs)
     at, end, n_edges, letters[0] = u64(0), u64(0), u64(0), SPACE
     for row in range(len(bounds) - 1):
@@ -132,11 +151,8 @@ def tokenise(
             if taken < LANES and at < stop:
                 point, width = _decode(data, at, stop)
                 entry, after = u64(entries[point]), end
-                if entry == 0:
-                    new_pages[point // u64(PAGE)] = True
                 if at + width < stop and letters[end - ONE] > NINE and _holds(brackets, point):
                     following = _decode(data, at + width, stop)[0]
-                    new_pages[following // u64(PAGE)] |= entries[following] == 0
                     code = pool[entries[following] >> u64(8)]
                     if code > NINE or _holds(brackets, following):
                         entry = u64(0)  # between letters, so it is dropped
