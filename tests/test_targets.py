@@ -42,8 +42,8 @@ def test_lists_in_and_lists_out(tagger, tmp_path):
 
 
 @pytest.mark.parametrize("container", [np.array, sparse.csr_array, pd.DataFrame, np.ndarray.tolist])
-def test_a_matrix_in_and_a_matrix_out(tagger, container):
-    other = TextClassifier(bits=12).fit(TEXTS, container(MATRIX))
+def test_a_matrix_in_and_a_matrix_out(tagger, container, tmp_path):
+    other = load(TextClassifier(bits=12).fit(TEXTS, container(MATRIX)).save(tmp_path))
     assert np.array_equal(other.predict(TEXTS), tagger.predict_proba(TEXTS) > 0.5)
     shifted = np.roll(MATRIX, 1, axis=0)
     assert other.score(TEXTS, container(shifted)) == accuracy_score(shifted, other.predict(TEXTS))
