@@ -14,7 +14,8 @@ def keeps(trained, labels, logits, keep=True, n_words=5):
     logits = np.array(logits, float).reshape(len(logits), -1)
     words = np.full(len(logits), n_words)
     scores = Scores(trained.target, logits, words, words == 0)
-    return make_selection({"m": trained}, labels, not keep).keeps([(trained, scores)]).tolist()
+    selection = make_selection({"m": trained}, labels, not keep)
+    return selection.keeps([(trained, scores)], np.arange(len(logits))).tolist()
 
 
 def test_a_threshold_is_compared_on_the_logit(model):

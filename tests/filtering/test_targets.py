@@ -1,13 +1,15 @@
 """Each way to write scores, for each kind of model, against the rows of `predict`."""
 
 import json
+import random
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from tests.filtering.shards import read, records, write
+from tests.filtering.shards import WORDS, read, records, sentence, write
 from torchmedieval.cli import execute
+from torchmedieval.conversion.fasttext import convert
 from torchmedieval.inference.storage import load_model, save_model
 from torchmedieval.inference.targets import Labels, Number
 
@@ -54,3 +56,25 @@ def test_the_datatrove_step(scored):
     assert kept == [*(ranks >= least), False]
     noted = [doc.metadata[key] for doc in docs]
     assert noted == pytest.approx([*ranks, None if term == "m" else 0], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["x.jsonl", "x.parquet"])
+@pytest.mark.parametrize("loss", ["softmax", "hs", "ova"])
+def test_a_converted_model_against_fasttext(sift, tmp_path, name, loss):
+    fasttext, rng = pytest.importorskip("fasttext"), random.Random(0)
+    kinds = ["old", "new"] if loss == "softmax" else list(WORDS)
+    lines = [f"__label__{kind} {sentence(rng, kind)}\n" for kind in kinds * 30]
+    (tmp_path / "lines").write_text("".join(lines))
+    settings = {"dim": 5, "epoch": 20, "lr": 0.5, "thread": 1, "verbose": 0}
+    theirs = fasttext.train_supervised(str(tmp_path / "lines"), loss=loss, **settings)
+    theirs.save_model(str(tmp_path / "m.bin"))
+    save_model(convert(str(tmp_path / "m.bin")), tmp_path / "m")
+    each = zip(*theirs.predict([row["text"] for row in ROWS[:-1]], k=-1), strict=True)
+    p = np.array([dict(zip(*pair, strict=True)).get("__label__old", 0) for pair in each])
+
+    command = write(tmp_path / name, ROWS), "--model", tmp_path / "m", "--out", tmp_path / "o"
+    assert "say what to rank by" in sift(*command, "--top", "20%").stderr
+    sift(*command, "--top", "20%", "--keep", "__label__old", "--annotate")
+    written = [row["m"] for row in read(tmp_path / "o" / name)]
+    ours = [row.get("probabilities", {"old": row.get("probability")})["old"] for row in written]
+    assert sorted(ours) == pytest.approx(np.sort(p)[-20:], abs=2e-3)

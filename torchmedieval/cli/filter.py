@@ -9,9 +9,10 @@ from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from torchmedieval.cli.inputs import SOME_SET_ASIDE
+from torchmedieval.cli.inputs import SOME_SET_ASIDE, add_top_labels_argument
 from torchmedieval.errors import InputError
 from torchmedieval.filtering import NEEDS_DATATROVE
+from torchmedieval.reports.safe import terminal_text
 
 if TYPE_CHECKING:
     from torchmedieval.filtering.run import Plan
@@ -37,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--where", metavar="CONDITION", help='such as "lang.spa > 0.65 and quality >= 2.5"')
     add("--top", type=share, metavar="N%", help="keep this share of the whole input")
     add("--annotate", action="store_true", help="add each model's scores to the records")
-    add("--top-labels", type=count, metavar="K", help="write only the K highest probabilities")
+    add_top_labels_argument(parser)
     add("--rejected", metavar="DIR", help="save the records that are dropped")
     add("--text-column", metavar="NAME", help="default: the model's, or text; nested: doc.body")
     add("--id-column", default="id", metavar="NAME", help="for --scores, --passages; default: id")
@@ -137,6 +138,8 @@ def run(options: argparse.Namespace) -> int:
         job = with_cut(job, ranking)
     report = carry_out(make_plan(job, shards, folders), models, options)
 
+    for cause in sorted(set(unranked) - set(report.broken)):
+        print(f"torchmedieval: not ranked: {terminal_text(cause)}", file=sys.stderr)
     print(report.as_text(), file=sys.stderr)
     if not sys.stdout.isatty():
         print(json.dumps(report.as_json()))

@@ -2,6 +2,7 @@
 
 import bz2
 import codecs
+import io
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -60,7 +61,7 @@ class JsonLines:
             advice = "--passages reads other kinds of file"
             raise NotAShard(f"{name}: neither Parquet nor JSON Lines in UTF-8; {advice}")
         self.columns = jsonl.check_columns(first, columns)
-        for _, record in jsonl.parse_lines(first.data.lstrip().partition(b"\n")[0]):
+        for _, record in jsonl.parse_lines(io.BytesIO(first.data.lstrip()).readline()):
             FieldExists.check(self._new_fields, record if isinstance(record, dict) else (), name)
         blocks = chain(iter([first]), blocks)  # an iterator frees its list once it is used up
         blocks = ending_whole(blocks) if has_shrunk and not self.compression else blocks

@@ -21,7 +21,7 @@ from torchmedieval.formats.streams import CutShort
 
 CODECS = {"UNCOMPRESSED": "none"} | {c: c for c in ("GZIP", "ZSTD", "BROTLI", "LZ4")}
 LEVELS = {"gzip": 3, "zstd": 3}  # gzip's usual 6 would take three times as long, for 8% less
-ROW_GROUP_BYTES = 32 << 20
+ROW_GROUP_BYTES, ROW_GROUP_BATCHES = 32 << 20, 4096
 
 
 @dataclass(frozen=True)
@@ -98,9 +98,8 @@ class Parquet:
             nonlocal writer, size
             writer = writer or pq.ParquetWriter(draft, batch.schema, **self._options)
             waiting.append(batch)
-            if (size := size + batch.get_total_buffer_size()) > ROW_GROUP_BYTES or len(
-                waiting
-            ) > 4096:
+            size += batch.get_total_buffer_size()
+            if size > ROW_GROUP_BYTES or len(waiting) > ROW_GROUP_BATCHES:
                 flush()
                 size = 0
 

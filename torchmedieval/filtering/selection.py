@@ -72,9 +72,8 @@ class Selection:
         where = self.where and ast.unparse(self.where.tree)
         return [self.labels, self.drop, where, list(self.where_terms.values()), self.cut]
 
-    def keeps(self, scored: Scored, places: np.ndarray | None = None) -> np.ndarray:
+    def keeps(self, scored: Scored, places: np.ndarray) -> np.ndarray:
         if self.cut is not None:
-            assert places is not None
             return self.keys(scored, places) >= np.uint64(self.cut)
         if not self.labels:
             return self._eligible(scored)
@@ -135,6 +134,7 @@ def named_terms(models: Models) -> dict[str, Term]:
 
 def find_term(name: str, models: Models, terms: dict[str, Term], setting: str) -> Term:
     first, *others = models.values()
+    name = name if name in terms else name.replace("__label__", "", 1)  # as fastText spells it
     if name in terms or others or first.target.kind == "number":
         return list(terms.values())[class_index(name, terms, setting)]
     return Term(0, class_index(name, first.classes, setting))
@@ -148,7 +148,8 @@ def default_ranking(models: Models, in_condition: set[int]) -> Term:
         if trained.target.kind == "number" or trained.n_logits == 1
     ]
     candidates = [term for term in single if term.model not in in_condition] or single
-    if len(candidates) != 1:
+    # Of a fastText model's two labels, neither is the positive one: a guess may keep the worst.
+    if len(candidates) != 1 or list(models.values())[candidates[0].model].featuriser.fasttext:
         raise InputError("--top: say what to rank by, with --keep LABEL or --keep MODEL.LABEL")
     return candidates[0]
 

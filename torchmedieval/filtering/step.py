@@ -74,9 +74,8 @@ class TorchmedievalFilter(BaseFilter):
         tables = as_batches([part for own in parts for part in own])
         # On this thread alone: datatrove runs a task on each core.
         scores = Scores.join(map(self.trained.score, tables), self.trained.target)
-        scored = [(self.trained, scores)]
-        kept = self.selection.keeps(scored).tolist()
         bounds = np.cumsum([0, *map(len, parts)])
+        kept = self.selection.keeps([(self.trained, scores)], np.arange(bounds[-1])).tolist()
 
         if self.save_labels_in_metadata:
             if self.trained.target.kind == "number":

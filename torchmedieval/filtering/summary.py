@@ -69,14 +69,14 @@ class Report:
 
     def _count(self, receipt: Receipt) -> None:
         self.counts.add(receipt.counts)
-        if self.plan.job.output == "ranks" and not receipt.broken:
-            return  # the second pass names the bad records
+        self.broken += filter(None, [receipt.broken])
+        if self.plan.job.output == "ranks":
+            return  # the second pass names what is set aside
         for problem in receipt.counts.first_bad:
             say(f"set aside {problem}")
         if unnamed := receipt.counts.bad - len(receipt.counts.first_bad):
             say(f"set aside {unnamed:,} more from {receipt.name}")
         if receipt.broken:
-            self.broken.append(receipt.broken)
             say(f"set aside the whole of {receipt.broken}")
 
     def _show(self) -> None:
@@ -122,8 +122,7 @@ class Report:
         return top | {"threshold": 1 / (1 + math.exp(min(-score, 700))), "logit": score}
 
     def as_text(self) -> str:
-        counts, summary = self.counts, self.as_json()
-        labels = summary["histogram"]["labels"]
+        counts, summary, labels = self.counts, self.as_json(), self._shown
         title = f"P({labels[0]})" if len(labels) == 1 else "P(the likeliest label)"
         lines = [title] if labels else []
         most = max(*counts.histogram, 1)
