@@ -30,7 +30,7 @@ def tagger():
 
 @pytest.fixture(scope="module")
 def regressor():
-    return TextRegressor(bits=12).fit(DATED, YEARS)
+    return TextRegressor({"data": {"folds": 3}}, bits=12).fit(DATED, YEARS)
 
 
 def test_lists_in_and_lists_out(tagger, tmp_path):
@@ -87,7 +87,7 @@ def test_intervals_hold_new_values(regressor, tmp_path):
     texts, years = columns(dated(1000, seed=1))
     for level in (0.5, 0.9):
         low, high = regressor.predict_interval(texts, level).T
-        assert np.mean((low <= years) & (years <= high)) == pytest.approx(level, abs=0.1)
+        assert np.mean((low <= years) & (years <= high)) == pytest.approx(level, abs=0.06)
     assert regressor.score(texts, years) == pytest.approx(r2_score(years, regressor.predict(texts)))
     assert regressor.score(texts, years) > 0.6
     for copy in load(regressor.save(tmp_path)), pickle.loads(pickle.dumps(regressor)):
