@@ -51,6 +51,7 @@ def test_a_command_has_the_options_listed(command):
     options = {action.option_strings[0] for action in parser._actions if action.option_strings}
     options -= {f"--{name}" for name in setting_names()}
     usage = re.search(rf"(?m)^    torchmedieval {command} .*(\n     +.*)*", prose(PAGE))[0]
+    usage = usage.replace("[READING]", re.search(r"(?m)^    READING is (.*)", prose(PAGE))[1])
     assert set(re.findall(r"--[a-z-]+", usage)) == options
     described = {
         name for row in table_rows(prose(PAGE)) for name in re.findall(r"--[\w-]+", row[0])
