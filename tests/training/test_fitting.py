@@ -9,7 +9,12 @@ from torch.optim import SGD
 
 from tests.made_up import columns, labelled_texts, rows, train
 from torchmedieval import TextClassifier
+from torchmedieval.features.autograd import SparseInput
 from torchmedieval.training.steps import LinearDecay
+
+
+class NotQuiteTheCpu(str):
+    type = "cuda"
 
 
 def words(random, count, letters="abcdefghilmnoprstu", length=5):
@@ -127,6 +132,17 @@ def test_a_row_of_weight_zero_is_as_if_absent():
 def test_any_batch_size_trains(size):
     classifier = TextClassifier({"optimizer": {"batch_size": size}}).fit(*labelled_texts(100))
     assert classifier.score(*labelled_texts(50, seed=1)) == 1
+
+
+@pytest.mark.parametrize("penalty", ["none", "l1", "l2"])
+def test_the_operators_for_a_gpu_train_the_same_model(penalty, monkeypatch):
+    texts, labels = columns(rows(300, ("old", "new", "latin")))
+    config = {"features": {"ngrams": {"bits": 12}, "named": {"non": {"words": ["non"]}}}}
+    expected = TextClassifier(config, penalty=penalty).fit(texts, labels).predict_proba(texts)
+    move = SparseInput.to
+    monkeypatch.setattr(SparseInput, "to", lambda x, _: move(x, NotQuiteTheCpu("cpu")))
+    found = TextClassifier(config, penalty=penalty).fit(texts, labels).predict_proba(texts)
+    np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
 def test_tune_says_which_recipe_won_and_keeps_what_the_user_set(tmp_path):

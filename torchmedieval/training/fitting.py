@@ -11,6 +11,7 @@ from torch import nn
 
 from torchmedieval.config.settings import Config
 from torchmedieval.errors import InputError
+from torchmedieval.features.threaded_bags import Threads
 from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.network import ModuleFactory, build_model, seeded
 from torchmedieval.inference.storage import load_model
@@ -44,13 +45,14 @@ def fit(
     data: TrainingSet,
     config: Config,
     recipe: Recipe,
+    threads: Threads,
     validation: FeaturisedRows | None = None,
     watch: Watcher | None = None,
     module: ModuleFactory | None = None,
 ) -> Fit:
     settings, device = config.optimizer, find_device(config.device, recipe.full_batch)
     objective = make_objective(data, config, recipe, device, module is not None)
-    model, loader = start_model(objective, config, module), objective.loader(config)
+    model, loader = start_model(objective, config, module), objective.loader(config, threads)
     steps, penalty = objective.steps, objective.penalty
     groups: list[dict[str, Any]] = [
         {"params": [p for p in model.parameters() if p.ndim > 1]},

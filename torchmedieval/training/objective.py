@@ -1,6 +1,7 @@
 """What the loop is given: a training set as a loader, and the penalty on its scaled columns."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from torchmedieval.config.settings import Config
 from torchmedieval.data import FeatureDataset, make_loader
 from torchmedieval.features.autograd import SparseInput
 from torchmedieval.features.kernels.bags import UNSCALED
+from torchmedieval.features.threaded_bags import Threads
 from torchmedieval.loss import Penalty
 from torchmedieval.training import scaling
 from torchmedieval.training.batches import Batch, BatchDataset
@@ -46,11 +48,13 @@ class Objective:
         assert self.data.mean is not None and self.data.scale is not None
         return self.data.mean * self.scale / np.where(self.data.scale, self.data.scale, 1)
 
-    def loader(self, config: Config) -> DataLoader:
+    def loader(self, config: Config, threads: Threads) -> DataLoader:
         batches = self.data.batches
         if self.data.scale is not None:
             keep = self.data.n_rows * self.data.target.n_logits <= MOST_KEPT_LABELS
-            return BatchDataset(batches, self._sparse_batch, keep).loader(config.seed)
+            return BatchDataset(batches, partial(self._sparse_batch, threads), keep).loader(
+                config.seed
+            )
         # Column by column is faster to multiply.
         x = np.asfortranarray(self.standardisation(np.concatenate([b.x for b in batches])))
         texts = np.concatenate([batch.texts for batch in batches])
@@ -58,8 +62,9 @@ class Objective:
         size = config.optimizer.batch_size or batch_size(self.data.examples, sparse_steps=False)
         return make_loader(dataset, None if self.recipe.full_batch else size, config.seed)
 
-    def _sparse_batch(self, batch: Batch) -> tuple[SparseInput, Tensor, Tensor]:
+    def _sparse_batch(self, threads: Threads, batch: Batch) -> tuple[SparseInput, Tensor, Tensor]:
         matrix: Any = batch.x
+        matrix = matrix.map(threads.share)
         if matrix.dense is not None:  # centred before it is rounded
             matrix = replace(matrix, dense=self.standardisation(matrix.dense).astype(np.float32))
         x = SparseInput(
@@ -98,7 +103,7 @@ def make_objective(
     if has_module or not config.optimizer.standardise:  # a module has no known layer to fold into
         dense = Standardisation(np.zeros_like(dense.centre), np.ones_like(dense.spread))
     if has_module:
-        scale = (scale > 0).astype(np.float32)
+        scale = np.ones_like(scale)
     if recipe.sparse_steps and len(dense.spread):
         dense = scaling.damped(dense, data.batches[0].x.dense, steps.rate)
     objective = Objective(data, recipe, steps, device, dense, scale, Penalty(kind, strength))

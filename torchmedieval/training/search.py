@@ -11,6 +11,7 @@ from torchmedieval.datasets.folds import Fold, make_folds
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
+from torchmedieval.features.threaded_bags import worker_threads
 from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.network import ModuleFactory
 from torchmedieval.inference.targets import Number, Target, make_target
@@ -84,8 +85,8 @@ class Trainer:
             data = replace(
                 data, target=replace(target, smoothing=target.smoothing * ours.smoothing)
             )
-        with self.observe(stage) as watch:
-            return fit(data, ours.config, ours.recipe, stage.held_out, watch, self.module)
+        with self.observe(stage) as watch, worker_threads() as threads:
+            return fit(data, ours.config, ours.recipe, threads, stage.held_out, watch, self.module)
 
     def validate(self, options: list[Candidate], folds: list[Fold], keep: bool) -> list[Trial]:
         """Fit each on each fold. With `keep`, a lone trial holds on to its model."""

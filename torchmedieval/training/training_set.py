@@ -11,6 +11,7 @@ from torchmedieval.datasets.spilling import SpillList
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.matrix import UsedColumns
+from torchmedieval.features.threaded_bags import worker_threads
 from torchmedieval.inference.targets import Target
 from torchmedieval.inference.trained import TrainedModel
 from torchmedieval.inference.weights import FEW_WEIGHTS
@@ -112,8 +113,12 @@ def with_hashed_columns(
         n_columns = len(used)
         data = replace(data, batches=renumbered(data.batches, used))
 
-    labelled = ((b.x, data.target.membership(data.y[b.texts])) for b in data.batches)
-    scale = scaling.hashed_scale(labelled, n_columns, len(data.target.classes))
+    with worker_threads() as threads:
+        labelled = (
+            (batch.x.map(threads.share), data.target.membership(data.y[batch.texts]))
+            for batch in data.batches
+        )
+        scale = scaling.hashed_scale(labelled, n_columns, len(data.target.classes))
     mean, variance = scaling.mean_and_variance((batch.x for batch in data.batches), scale)
     mean_square = float(np.square(mean).sum())
     factor = np.float32(np.sqrt(scaling.ROW_VARIANCE / (max(variance, mean_square / 100) or 1)))

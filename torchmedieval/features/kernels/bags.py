@@ -44,14 +44,19 @@ class Bags:
             _gather_wide(*arguments)
         return total
 
-    def add_transposed(self, dense: F32, total: F32, scale: F32 = UNSCALED) -> F32:
-        """total += selfᵀ @ dense: [rows, k] into [columns, k]."""
+    def add_transposed(
+        self, dense: F32, total: F32, scale: F32 = UNSCALED, part: tuple[int, int] | None = None
+    ) -> F32:
+        """total += selfᵀ @ dense: [rows, k] into [columns, k].
+
+        If k is at least LANES, `part` may limit it to the columns from one number to another.
+        """
         dense = np.ascontiguousarray(dense)
         arguments = self.columns, self.offsets, self.values, _or_none(scale), dense, total
         if (width := dense.shape[1]) < LANES:
             _scatter(*arguments, (0,) * width)
         else:
-            _scatter_wide(*arguments)
+            _scatter_wide(*arguments, *(part or (0, len(total))))
         return total
 
 
@@ -158,20 +163,31 @@ def _gather_wide(
 
 @kernel
 def _scatter_wide(
-    columns: U32, offsets: I64, values: F32, scale: F32 | None, dense: F32, total: F32
+    columns: U32,
+    offsets: I64,
+    values: F32,
+    scale: F32 | None,
+    dense: F32,
+    total: F32,
+    first_column: int,
+    end_column: int,
 ) -> None:
     """With many classes, most of a row of `dense` is zero, and is passed over."""
     width, flat, bits = u64(dense.shape[1]), total.ravel(), dense.ravel().view(np.uint32)
-    nonzero, last = np.empty(width + u64(1), u64), u64(len(columns) - 1)
+    nonzero, ours = np.empty(width + u64(1), u64), np.empty(CHUNK + u64(1), u64)
     for row in range(len(values)):
         terms, count = dense[row], find_nonzero(bits, u64(row) * width, width, nonzero)
-        is_sparse = count * u64(LANES // 2) <= width
-        for entry in range(u64(offsets[row]), u64(offsets[row + 1]) if count else u64(0)):
-            prefetch(flat, columns[min(entry + u64(8), last)] * width + nonzero[0])
-            column = u64(columns[entry])
-            factor = values[row] if scale is None else values[row] * scale[column]
-            if is_sparse:
-                for at in range(count):
-                    flat[column * width + nonzero[at]] += terms[nonzero[at]] * factor
-            else:
-                add_row(flat, column * width, terms, factor, width)
+        end, is_sparse = u64(offsets[row + 1]), count * u64(LANES // 2) <= width
+        for chunk in range(u64(offsets[row]), end if count else u64(0), CHUNK):
+            n_ours = u64(0)
+            for entry in range(u64(chunk), min(u64(chunk) + CHUNK, end)):  # without a branch
+                ours[n_ours] = columns[entry]
+                n_ours += u64((first_column <= columns[entry]) & (columns[entry] < end_column))
+            for entry in range(n_ours):
+                column = ours[entry]
+                factor = values[row] if scale is None else values[row] * scale[column]
+                if is_sparse:
+                    for at in range(count):
+                        flat[column * width + nonzero[at]] += terms[nonzero[at]] * factor
+                else:
+                    add_row(flat, column * width, terms, factor, width)
