@@ -145,6 +145,18 @@ def test_the_operators_for_a_gpu_train_the_same_model(penalty, monkeypatch):
     np.testing.assert_allclose(found, expected, atol=2e-3)
 
 
+@pytest.mark.parametrize("n_classes", [3, 200])
+def test_probabilities_are_about_as_sure_as_they_are_right(n_classes):
+    random = np.random.default_rng(0)
+    vocabulary, y = np.array(words(random, 5 * n_classes)), np.arange(6000) % n_classes
+    sources = np.where(
+        random.random((6000, 6)) < 0.4, y[:, None], random.integers(n_classes, size=(6000, 6))
+    )
+    texts = list(map(" ".join, vocabulary[5 * sources + random.integers(5, size=(6000, 6))]))
+    chances = TextClassifier().fit(texts[:5000], y[:5000]).predict_proba(texts[5000:])
+    assert chances.max(1).mean() == pytest.approx(np.mean(chances.argmax(1) == y[5000:]), abs=0.15)
+
+
 def test_tune_says_which_recipe_won_and_keeps_what_the_user_set(tmp_path):
     result = train(tmp_path, rows(300), {"tune": True, "features.ngrams.bits": 14})
     recipes = result.metrics["recipes"]

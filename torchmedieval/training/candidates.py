@@ -25,7 +25,7 @@ RECIPES: dict[str, dict[str, Any]] = {
 DENSE_ALPHAS = (0.01, 0.1, 1.0, 10.0, 100.0)  # what it tries without n-grams
 # How far a number's label is spread, in standard deviations of all labels. Noisy ones want more.
 SMOOTHINGS = (0.06, 0.18, 0.5)
-TUNING_FOLDS, ENOUGH_HELD_OUT = 5, 10_000
+FOLDS, ROWS_FOR_TUNING, ROWS_FOR_INTERVALS = 5, 10_000, 500
 FEW_GROUPS = 150  # with fewer, the default share becomes folds anyway
 
 
@@ -88,13 +88,16 @@ def candidates(
     return [replace(candidate, smoothing=factor) for candidate in found for factor in factors]
 
 
-def with_folds_for_tuning(config: Config, examples: LabelledRows) -> Config:
-    """Recipes differ by little, and a small share of the rows cannot tell them apart."""
+def with_enough_held_out(config: Config, examples: LabelledRows) -> Config:
+    """Cross-validate where a share of the rows is too few to tell recipes apart, or to fit a
+    number's intervals on."""
     data = config.data
-    if not config.tune or data.folds or not isinstance(data.validation, float):
+    is_default_number = examples.kind == "number" and data.validation == DataConfig.validation
+    enough = ROWS_FOR_TUNING if config.tune else ROWS_FOR_INTERVALS * is_default_number
+    if data.folds or not isinstance(data.validation, float) or not data.refit:
         return config
-    if not 0 < data.validation * len(examples) < ENOUGH_HELD_OUT:
+    if not 0 < data.validation * len(examples) < enough:
         return config
     if len(np.unique(examples.groups())) < FEW_GROUPS and data.validation == DataConfig.validation:
         return config
-    return replace(config, data=replace(data, folds=TUNING_FOLDS))
+    return replace(config, data=replace(data, folds=FOLDS))

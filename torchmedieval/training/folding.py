@@ -43,7 +43,10 @@ def _linear_weights(model: nn.Module, objective: Objective, rounded: bool) -> Li
         # A softmax ignores what is added to every logit.
         dense, bias = dense - dense.mean(1, keepdims=True), bias - bias.mean()
     hashed = hashed.astype(np.float32, copy=False)
-    weights = LinearWeights(dense, hashed, bias, data.used, objective.scale)
+    factor = objective.steps.temperature
+    weights = LinearWeights(
+        dense * factor, hashed, bias * factor, data.used, objective.scale * factor
+    )
     if data.base is not None:  # we have learnt what to add to it
         weights = weights + data.base.linear
     return weights.rounded(0 if data.base else LEAST_WEIGHT) if rounded and len(hashed) else weights

@@ -17,7 +17,7 @@ from torchmedieval.inference.network import ModuleFactory
 from torchmedieval.inference.targets import Number, Target, make_target
 from torchmedieval.inference.trained import Scores, TrainedModel
 from torchmedieval.training.calibration import lines_from, with_coverage
-from torchmedieval.training.candidates import Candidate, candidates, with_folds_for_tuning
+from torchmedieval.training.candidates import Candidate, candidates, with_enough_held_out
 from torchmedieval.training.fitting import Fit, Watcher, fit
 from torchmedieval.training.stopping import Progress
 from torchmedieval.training.threshold import choose_thresholds
@@ -134,7 +134,7 @@ def select(
     if "threshold" in chosen and target.softmax:
         raise InputError("threshold: a threshold needs two classes, or several labels for a text")
     options = candidates(config, featuriser, examples, base is not None, module is not None)
-    folds, notices = make_folds(examples, with_folds_for_tuning(config, examples), validation)
+    folds, notices = make_folds(examples, with_enough_held_out(config, examples), validation)
     if not folds:
         notices += without_validation(chosen)
         only = options[0]

@@ -1,7 +1,7 @@
 """How long a step is, and how the learning rate changes from step to step."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf, log
 
 import numpy as np
@@ -17,11 +17,11 @@ from torchmedieval.training.training_set import TrainingSet
 
 # Of sparse steps.
 LOGIT_STEP = 1.5  # a wrong row moves its own logit by about this much, or more with many classes
-BIAS_RATE = 3.0  # the bias is in every row, so it cannot take the steps of a column that is in few
+BIAS_RATE, LABELS_BIAS_RATE = 3.0, 1.0  # lower than a column's, since the bias is in every row
 STABLE_STEP = 32.0  # the largest rate × squared length of the mean row that does not oscillate
 FEWEST_CENTRED_ROWS = 16
 NEGLIGIBLE = 0.02  # with many classes, a row changes only those whose |p − y| is larger
-MOST_EPOCHS, ENOUGH_ROWS, ENOUGH_BYTES = 10, 200_000, 24 << 20  # over all epochs
+MOST_EPOCHS, ENOUGH_ROWS, ENOUGH_BYTES = 10, 130_000, 24 << 20  # over all epochs
 DENSE_STEPS = 160  # in all; each visits every weight
 
 
@@ -32,6 +32,7 @@ class Steps:
     bias_rate: float
     centred: bool = False  # whether each batch has its mean row subtracted
     negligible: float = 0.0  # a logit's gradient below this is taken as zero
+    temperature: float = 1.0  # multiplies the trained logits
 
 
 def choose_steps(data: TrainingSet, settings: OptimizerConfig, recipe: Recipe) -> Steps:
@@ -48,12 +49,14 @@ def choose_steps(data: TrainingSet, settings: OptimizerConfig, recipe: Recipe) -
     if not (centred := can_centre and (data.few_texts or not is_wide)):
         rate = min(rate, STABLE_STEP / (float(np.square(data.mean).sum()) or 1e-9))
     rate = settings.lr or rate
-    if target.kind == "class" and target.softmax and data.base is None:
-        # Each class against the rest asks for wider margins than a softmax, and errs less.
-        target = Labels(target.classes)
-    return Steps(
-        target, rate, min(rate, BIAS_RATE), centred, is_wide * NEGLIGIBLE / data.batch_rows
-    )
+    bias_rate = min(rate, LABELS_BIAS_RATE if target.kind == "labels" else BIAS_RATE)
+    steps = Steps(target, rate, bias_rate, centred, is_wide * NEGLIGIBLE / data.batch_rows)
+    if target.kind != "class" or not target.softmax or data.base is not None:
+        return steps
+    # Each class against the rest asks for wider margins than a softmax, and errs less. The softmax
+    # of such logits is too sure with few classes, and far too unsure with many.
+    temperature = 0.4 + log(target.n_logits) / 4
+    return replace(steps, target=Labels(target.classes), temperature=temperature)
 
 
 def most_epochs(data: TrainingSet, recipe: Recipe) -> int:

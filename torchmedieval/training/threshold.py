@@ -10,6 +10,7 @@ from torchmedieval.errors import InputError
 from torchmedieval.evaluation.ranking import f_score, rank
 from torchmedieval.inference.trained import Scores
 
+POOLED_ROWS = 20
 SUREST_LOGIT = 30  # beyond it, a probability is too close to 1 to be stored
 
 
@@ -17,12 +18,17 @@ def choose_thresholds(scores: Scores, rows: LabelledRows, wanted: ThresholdConfi
     """One for the positive class, or one for each of several labels."""
     if rows.kind == "class":
         return choose_threshold(scores.logits[:, 0], rows.y, wanted)
+    pooled = choose_threshold(scores.logits.ravel(), rows.y.ravel(), wanted)
     thresholds = []
     for logits, y in zip(scores.logits.T, rows.y.T, strict=True):
         try:
-            thresholds.append(choose_threshold(logits, y, wanted))
-        except InputError:  # the label is too rare to tell, or never that precise
-            thresholds.append(min(max(wanted.precision or 0, 0.5), 0.999))
+            own = choose_threshold(logits, y, wanted)
+        except InputError:  # no row has the label, or it is never that precise
+            own = pooled
+        # A rare label's own threshold is mostly chance, so it leans on that of all together.
+        trust = y.sum() / (y.sum() + POOLED_ROWS)
+        mixed = float(trust * own + (1 - trust) * pooled)
+        thresholds.append(max(own, mixed) if wanted.precision else mixed)
     return tuple(thresholds)
 
 
