@@ -130,7 +130,7 @@ def _assemble(
     extractor: Extractor | None,
     module: Callable[..., Any] | None,
 ) -> TrainedModel:
-    if not all(np.isfinite([a.min(initial=0), a.max(initial=0)]).all() for a in arrays.values()):
+    if not all(np.isfinite(a).all() for a in arrays.values() if a.dtype.kind == "f"):
         raise ValueError("weights")
     if metadata.fasttext:
         return _assemble_converted(metadata, metadata.fasttext.hashing, arrays)

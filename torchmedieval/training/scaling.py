@@ -7,7 +7,6 @@ penalised as scaled, so that the weights of telling n-grams grow more freely.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from torchmedieval.features.matrix import NgramMatrix, UsedColumns, dense_part
 
 SHORT_ROW_TOKENS = 16
 ROW_VARIANCE = 9.0  # of the hashed columns together, once scaled
-SAMPLE_BATCHES = 24
+SAMPLE_ROWS = 6000
 
 
 @dataclass(frozen=True)
@@ -128,10 +127,12 @@ def mean_and_variance(
     The rows are added up with random signs. Their products with each other then cancel out, and
     the squared length of the sum is the sum of their squared lengths.
     """
-    sums, n_rows, squares = np.zeros((len(scale), 2), np.float32), 0, 0.0
-    for x in islice(matrices, SAMPLE_BATCHES):
+    sums, n_rows, sign_sum = np.zeros((len(scale), 2), np.float32), 0, 0.0
+    for x in matrices:
         signs = (-1.0) ** np.arange(n_rows, n_rows + len(x))  # the rows are in random order
         x.add_transposed(np.column_stack([np.ones(len(x)), signs]).astype(np.float32), sums, scale)
-        n_rows, squares = n_rows + len(x), squares + signs.sum()
+        n_rows, sign_sum = n_rows + len(x), sign_sum + signs.sum()
+        if n_rows >= SAMPLE_ROWS:
+            break
     mean = sums[:, 0] / n_rows
-    return mean, float(np.square(sums[:, 1] - np.float32(squares) * mean).sum()) / n_rows
+    return mean, float(np.square(sums[:, 1] - np.float32(sign_sum) * mean).sum()) / n_rows

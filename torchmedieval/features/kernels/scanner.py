@@ -47,8 +47,10 @@ def scan(texts: pa.Array, alphabet: Alphabet, spans: bool = False) -> Tokens:
     data, bounds = utf8_buffers(texts)
     tables = alphabet.entries, alphabet.pool, alphabet.kept_accents, alphabet.brackets
     places = np.empty((CODES_PER_BYTE * len(data) + 1, 2), np.int64) if spans else None
-    if not alphabet.verbatim:
-        alphabet.describe(new_characters(data, alphabet.entries).tolist())
+    checked = len(data) if alphabet.verbatim else 0
+    while checked < len(data):
+        points, checked = new_characters(data, alphabet.entries, checked)
+        alphabet.describe(points.tolist())
     ids, offsets, words, hashes, letters, ends = _scan(data, bounds, alphabet.pairs, tables, places)
     if not alphabet.numbers:
         _drop_numbers(ids, offsets, words, letters, ends, places)

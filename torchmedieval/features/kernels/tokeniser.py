@@ -19,6 +19,7 @@ from torchmedieval.features.kernels.lanes import (
 
 FIRST_ACCENT, END_OF_ACCENTS = ACCENTS.start, ACCENTS.stop
 BLOCK = 64  # letters, a bit for each
+NEW_AT_A_TIME = 256
 ONE = u64(1)
 NINE = ord("9")  # the codes of letters are above it
 Tables = tuple[U32, U32, U32, U32]  # an alphabet's entries, pool, kept accents and brackets
@@ -55,10 +56,12 @@ def _decode(data: U8, at: np.uint64, stop: np.uint64) -> tuple[np.uint64, np.uin
 
 
 @kernel
-def new_characters(data: U8, entries: U32) -> I64:
-    """The characters in the data that the alphabet has no entry for yet."""
-    stop, found = u64(len(data)), np.zeros(0, np.bool_)
-    for block in range(u64(0), stop, u64(LANES)):
+def new_characters(data: U8, entries: U32, start: int) -> tuple[I64, int]:
+    """Some characters from `start` on that the alphabet has no entry for, and where to go on."""
+    stop, found, count = u64(len(data)), np.empty(NEW_AT_A_TIME + LANES, np.int64), 0
+    for block in range(u64(start), stop, u64(LANES)):
+        if count >= NEW_AT_A_TIME:
+            return found[:count], np.int64(block)
         firsts = u64(0)  # a bit for each byte that begins a character beyond the Latin ones
         if block + u64(LANES) <= stop:
             firsts = lanes_above(data, u64(block), LAST_LATIN_BYTE)
@@ -68,10 +71,9 @@ def new_characters(data: U8, entries: U32) -> I64:
         while firsts:
             point = _decode(data, u64(block) + _lowest_bit(firsts), stop)[0]
             firsts &= firsts - ONE
-            if entries[point] == 0:
-                found = found if len(found) else np.zeros(len(entries), np.bool_)
-                found[point] = True
-    return np.flatnonzero(found)
+            found[count] = point
+            count += entries[point] == 0
+    return found[:count], len(data)
 
 
 @numba.njit(inline="always")
