@@ -125,3 +125,46 @@ def test_evaluate_and_predict_agree_on_texts_without_features(tmp_path, evaluate
     labels = [json.loads(line)["label"] for line in capsys.readouterr().out.splitlines()]
     assert [label is None for label in labels] == [True, True, False, False]
     assert figures["accuracy"] == labels.count("old") / 4
+
+
+def test_a_text_without_features_is_never_right_by_luck(tmp_path, evaluate):
+    classes = "latin", "new", "old"
+    run = train(tmp_path, rows(90, classes, noise=0))
+    records = rows(30, classes, noise=0, seed=1) + [{"text": "", "label": c} for c in classes]
+    figures, printed = evaluate(run, records, f"--against {run.folder} --by label")
+    texts, labels = columns(records)
+    said = [*load(run.folder).predict(texts[:-3]), *["none"] * 3]
+    assert figures["accuracy"] == figures["against"]["accuracy"]
+    assert figures["accuracy"] == approx(oracle.accuracy_score(labels, said))
+    assert figures["confusion"] == oracle.confusion_matrix(labels, said, labels=classes).tolist()
+    f1 = oracle.f1_score(labels, said, labels=classes, average="macro")
+    assert (figures["macro"]["f_score"], figures["without_features"]) == (approx(f1), 3)
+    assert "count as wrong: 3 of" in printed and "called (none)" in printed
+
+
+def test_a_text_without_features_has_no_value_to_measure(years, evaluate):
+    records, options = dated(30, seed=3), f"--against {years.folder} --by length"
+    alone, _ = evaluate(years, records, options)
+    figures, printed = evaluate(years, [*records, {"text": " ", "label": 1550}], options)
+    assert figures == alone | {"without_features": 1}
+    assert "are left out: 1 of" in printed
+
+
+@pytest.mark.parametrize("made", [rows, tagged, dated])
+def test_the_main_figure_is_also_given_with_row_weights(tmp_path, made):
+    records = made(80)
+    for index in range(0, 40, 4):  # mistakes, on the rows that count least
+        records[index]["label"] = records[index + 1]["label"]
+    records = [record | {"w": 1 + index % 4} for index, record in enumerate(records)]
+    run = train(tmp_path, records, {"data.weight": "w", "data.validation": 0})
+    found, figures = run.splits["train"], run.metrics["train"]["weighted"]
+    y, said, weights = found.y, found.predicted, found.examples.weights
+    if made is rows:
+        assert figures["accuracy"] == approx(oracle.accuracy_score(y, said, sample_weight=weights))
+    elif made is tagged:
+        f1 = oracle.f1_score(y, said, average="micro", sample_weight=weights)
+        assert figures["micro_f1"] == approx(f1)
+    else:
+        error = oracle.mean_absolute_error(y[:, 0], said, sample_weight=weights)
+        assert figures["mean_absolute_error"] == approx(error)
+    assert "With data.weight" in (run.folder / "report.html").read_text()

@@ -74,7 +74,8 @@ def run(options: argparse.Namespace) -> int:
         preferred_text=preferred_text(options, trained.text_column),
     )
 
-    predictions, groups = predict(trained, examples), examples.groups()
+    predictions = predict(trained, examples)
+    groups = predictions.examples.groups()
     figures = {
         "classes": examples.classes.tolist(),
         "threshold": trained.threshold,
@@ -90,7 +91,7 @@ def run(options: argparse.Namespace) -> int:
         }
         figures["within"] = shares
     if baseline:
-        compared = compare(predictions, baseline.decide(examples), groups)
+        compared = compare(predictions, baseline.decide(predictions.examples), groups)
         figures["against"] = {"name": baseline.name, **compared}
     if options.format == "json":
         print(json.dumps(figures, indent=2))

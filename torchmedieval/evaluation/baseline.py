@@ -11,6 +11,8 @@ from torchmedieval.datasets.classes import class_indices
 from torchmedieval.datasets.kinds import KINDS
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
+from torchmedieval.evaluation.metrics import answers
+from torchmedieval.evaluation.one_class import NO_CLASS
 from torchmedieval.evaluation.rule import CONDITION, parse_rule
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.inference.storage import load_model
@@ -45,12 +47,14 @@ def find_baseline(name: str, trained: TrainedModel) -> Baseline:
     ours = class_indices(names, trained.classes.tolist(), f"--against {name}")
 
     def decide(rows: LabelledRows) -> np.ndarray:
-        decided = other.decide(other.score_all(rows.batches()))
+        decided = answers(other, other.score_all(rows.batches()))
         if kind == "labels":
             mask = np.zeros_like(rows.y)
             mask[:, ours] = decided
             return mask
-        return ours[decided] if kind == "class" else decided
+        return (
+            np.where(decided == NO_CLASS, NO_CLASS, ours[decided]) if kind == "class" else decided
+        )
 
     return Baseline(name, other.featuriser, decide)
 

@@ -34,10 +34,10 @@ class NumberPredictions(Predictions):
     def holds(self, ends: np.ndarray) -> np.ndarray:
         return (ends[:, 0] <= self.y[:, 1]) & (self.y[:, 0] <= ends[:, 1])
 
-    def curve(self) -> dict[str, float]:
+    def curve(self, weights: np.ndarray | None = None) -> dict[str, float]:
         return {
-            "mean_absolute_error": float(self.errors.mean()),
-            "log_loss": float(self.losses.mean()),
+            "mean_absolute_error": float(np.average(self.errors, weights=weights)),
+            "log_loss": float(np.average(self.losses, weights=weights)),
         }
 
     def headline(self) -> Figures:
@@ -53,8 +53,7 @@ class NumberPredictions(Predictions):
         values = middles(self.y)
         always_median = self.scores.target.errors(np.median(values), self.y)
         return {
-            "target": "number",
-            **self.headline(),
+            **self.common_figures(),
             "median_baseline": float(always_median.mean()),
             "median_absolute_error": float(np.median(self.errors)),
             "root_mean_squared_error": float(np.sqrt(np.mean(self.errors**2))),

@@ -16,6 +16,7 @@ from torchmedieval.evaluation.rates import (
     rate_intervals,
 )
 
+NO_CLASS = -1
 MOST_CONFUSIONS = 20
 BLOCK = 1 << 20  # logits handled at once
 
@@ -46,16 +47,21 @@ class ClassPredictions(Predictions):
 
     @property
     def severity(self) -> np.ndarray:
-        return self.log_probability(self.predicted)
+        return np.where(self.predicted == NO_CLASS, -np.inf, self.log_probability(self.predicted))
 
     @cached_property
     def stated(self) -> tuple[np.ndarray, np.ndarray]:
         """The probability that `predict` prints for each row, and whether that class is right."""
-        about = self.predicted if self.scores.target.positive is None else 1
+        about: np.ndarray | int = 1
+        if self.scores.target.positive is None:
+            about = self.scores.target.decide(self.scores.logits, self.scores.blank, None)
         return np.exp(self.log_probability(about)), self.y == about
 
-    def curve(self) -> dict[str, float]:
-        return {"accuracy": float(self.right.mean()), "log_loss": float(self.losses.mean())}
+    def curve(self, weights: np.ndarray | None = None) -> dict[str, float]:
+        return {
+            "accuracy": float(np.average(self.right, weights=weights)),
+            "log_loss": float(np.average(self.losses, weights=weights)),
+        }
 
     def headline(self) -> Figures:
         return {
@@ -68,18 +74,19 @@ class ClassPredictions(Predictions):
     def measure(self, beta: float = 1.0) -> Figures:
         """The confusion matrix has the true classes in rows."""
         k, y = len(self.names), self.y.astype(np.int64)
-        counts = np.stack([np.bincount(c, minlength=k) for c in (y[self.right], y, self.predicted)])
-        cells, confusion = y * k + self.predicted, None
+        answered = self.predicted != NO_CLASS
+        outcomes = y[self.right], y, self.predicted[answered]
+        counts = np.stack([np.bincount(classes, minlength=k) for classes in outcomes])
+        cells, confusion = (y * k + self.predicted)[answered], None
         if k <= MOST_DETAILED:
             confusion = np.bincount(cells, minlength=k * k).reshape(k, k).tolist()
         return {
-            "target": "class",
+            **self.common_figures(),
             "positive": self.scores.target.positive,
-            **self.headline(),
             **self._areas(),
             **rate_figures(counts, self.names, beta),
             "confusion": confusion,
-            "commonest_confusions": self._commonest(cells[~self.right]),
+            "commonest_confusions": self._commonest(cells[~self.right[answered]]),
             "calibration": calibration(*self.stated),
         }
 
@@ -113,7 +120,9 @@ class ClassPredictions(Predictions):
         if units < bootstrap.FEWEST_UNITS or k > MOST_DETAILED:
             return found
         columns = np.column_stack([self.y, k + self.y, 2 * k + self.predicted]).ravel()
-        ones = np.column_stack([self.right, np.ones((len(self.y), 2))]).ravel()
+        ones = np.column_stack(
+            [self.right, np.ones(len(self.y)), self.predicted != NO_CLASS]
+        ).ravel()
         counts = sparse.csr_array(
             (ones, columns, np.arange(0, len(ones) + 1, 3)), (len(self.y), 3 * k)
         )
@@ -125,8 +134,9 @@ class ClassPredictions(Predictions):
         return rows_by_value(self.names, self.y)
 
     def describe(self, row: int) -> Figures:
+        classes, said = self.examples.classes, self.predicted[row]
         return {
-            "gold": self.examples.classes.item(self.y[row]),
-            "label": self.examples.classes.item(self.predicted[row]),
+            "gold": classes.item(self.y[row]),
+            "label": None if said == NO_CLASS else classes.item(said),
             "probability": self.stated[0].item(row),
         }

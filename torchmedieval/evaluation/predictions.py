@@ -18,7 +18,8 @@ EXCERPT = 300  # characters
 class Predictions(ABC):
     examples: LabelledRows
     scores: Scores
-    predicted: np.ndarray  # as `TrainedModel.decide` gives it
+    predicted: np.ndarray  # as `metrics.answers` gives it
+    left_out: int = 0  # texts without a feature that are not among the examples
 
     def __getitem__(self, rows: np.ndarray) -> Self:
         return type(self)(self.examples[rows], self.scores[rows], self.predicted[rows])
@@ -46,8 +47,18 @@ class Predictions(ABC):
         return self.losses
 
     @abstractmethod
-    def curve(self) -> dict[str, float]:
+    def curve(self, weights: np.ndarray | None = None) -> dict[str, float]:
         """The main figure and the log loss, which are cheap enough to follow during training."""
+
+    def common_figures(self) -> Figures:
+        """The part of `measure` that is the same for every target."""
+        weights = self.examples.weights
+        return {
+            "target": self.scores.target.kind,
+            **self.headline(),
+            "without_features": self.left_out + int(self.scores.blank.sum()),
+            "weighted": self.curve(weights) if weights is not None and weights.any() else None,
+        }
 
     @abstractmethod
     def headline(self) -> Figures:

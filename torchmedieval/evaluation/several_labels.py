@@ -21,9 +21,12 @@ class LabelPredictions(Predictions):
     def counts(self) -> np.ndarray:
         return np.stack([mask.sum(axis=0) for mask in self.outcomes])
 
-    def curve(self) -> dict[str, float]:
-        micro = with_means(self.counts, 1.0)[2]
-        return {"micro_f1": float(micro["f_score"]), "log_loss": float(self.losses.mean())}
+    def curve(self, weights: np.ndarray | None = None) -> dict[str, float]:
+        counts = self.counts if weights is None else np.stack([weights @ m for m in self.outcomes])
+        return {
+            "micro_f1": float(with_means(counts, 1.0)[2]["f_score"]),
+            "log_loss": float(np.average(self.losses, weights=weights)),
+        }
 
     def headline(self) -> Figures:
         return {
@@ -42,8 +45,7 @@ class LabelPredictions(Predictions):
             of_label["average_precision"] = areas[c][1] if c in areas else None
         roc, pr = np.mean(list(areas.values()), axis=0).tolist() if areas else (None, None)
         return {
-            "target": "labels",
-            **self.headline(),
+            **self.common_figures(),
             "mean_average_precision": pr,
             "chance_average_precision": float(rows[ranked].mean() / len(self.y)) if areas else None,
             "roc_area": roc,

@@ -99,6 +99,8 @@ def answer(row: Figures, kind: str) -> tuple[str, str, str]:
     """A listed row's truth, its prediction, and the detail that `detail_heading` names."""
     gold = row["gold"]
     if kind == "class":
+        if row["label"] is None:
+            return str(gold), "(none)", ""
         return str(gold), str(row["label"]), f"{row['probability']:.3f}"
     if kind == "labels":
         truth, said = (", ".join(map(str, names)) or "(none)" for names in (gold, row["labels"]))

@@ -50,6 +50,23 @@ def baseline_note(figures: Figures, rows: str) -> Iterator[str]:
             yield f"On {rows}, the model is {verdict} than {baseline}."
 
 
+def counting_notes(figures: Figures, rows: str) -> Iterator[str]:
+    """Say how texts without a feature, and row weights, enter the figures."""
+    if count := figures["without_features"]:
+        outcomes = {
+            "class": "count as not positive" if figures.get("positive") else "count as wrong",
+            "labels": "get no labels",
+            "number": "get no value, and are left out",
+        }
+        yield f"Texts without a feature {outcomes[figures['target']]}: {count:,} of {rows}."
+    if weighted := figures["weighted"]:
+        main = main_measure(figures)
+        yield (
+            f"Each row counts once here. With data.weight, the {main.name} on {rows} is "
+            f"{main.cell(weighted)}."
+        )
+
+
 def overview(figures: Figures) -> Table:
     rows = [["rows", f"{figures['rows']:,}"]]
     rows += [[m.name, m.cell(figures, m.interval(figures))] for m in MEASURES[figures["target"]]]
@@ -57,7 +74,8 @@ def overview(figures: Figures) -> Table:
         [f"within {most}", percent(share)] for most, share in figures.get("within", {}).items()
     ]
     notes = [] if "per_class" in figures else interval_note(figures)
-    return Table("Overall", [], rows, [*notes, *baseline_note(figures, "these rows")])
+    notes += [*counting_notes(figures, "these rows"), *baseline_note(figures, "these rows")]
+    return Table("Overall", [], rows, notes)
 
 
 def details(figures: Figures) -> list[Table]:
@@ -180,7 +198,9 @@ def splits(metrics: Figures) -> Table:
     ]
     # A test set with "predictions" is so small that it is listed row by row, and not judged.
     name, fairest = [item for item in blocks.items() if "predictions" not in item[1]][-1]
-    notes = [*interval_note(fairest), *baseline_note(fairest, f"the {name} rows")]
+    judged = f"the {name} rows"
+    notes = [*interval_note(fairest), *counting_notes(fairest, judged)]
+    notes += baseline_note(fairest, judged)
     return Table("", ["", "rows", *(m.name for m in (main, *others))], rows, notes)
 
 
