@@ -158,3 +158,18 @@ def test_real_editions_read_clean(real_data, read):
         assert len(text) > 2000
         assert not any(sign in text for sign in ("Gutenberg", "RMK", "</", "\ufffd", "Ã", "\t_\t"))
         assert not name.startswith("TEXT") or not set(text) & set("<>{}[]~^")
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.parquet"])
+def test_an_id_column_that_is_named_must_be_in_a_table(tmp_path, name):
+    path, table = tmp_path / name, pa.table({"text": ["uno", "dos"], "url": [None, "b"]})
+    contents = {
+        "a.csv": "text,url\nuno,\ndos,b\n",
+        "a.jsonl": '{"text": "uno"}\n{"text": "dos", "url": "b"}\n',
+    }
+    path.write_text(contents[name]) if name in contents else pq.write_table(table, path)
+    (tmp_path / "prose.txt").write_text("tres")
+    [found] = read_records([str(path), str(tmp_path / "prose.txt")], Columns(id="url"))
+    assert found["id"].to_pylist()[1:] == ["b", str(tmp_path / "prose.txt")]
+    with pytest.raises(InputError, match=r"no column 'ulr'; the columns are 'text', 'url'"):
+        list(read_records([str(path)], Columns(id="ulr")))

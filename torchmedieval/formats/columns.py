@@ -21,7 +21,7 @@ class Columns:
 
     text: str = "text"
     label: str | None = None  # None: labels are not wanted
-    id: str = "id"  # used when present; else ids are "path" or "path:line"
+    id: str = "id"  # without it, ids are "path" or "path:line"; a table must have any other
     fields: tuple[str, ...] = ()  # required, as strings; an empty cell is ""
     optional: tuple[str, ...] = ()  # the same, but null where absent or empty
     numbers: tuple[str, ...] = ()  # read in place of the text, from a table that has none
@@ -52,6 +52,11 @@ class Columns:
         sources |= {name: name for name in self.optional if name not in sources}
         return sources | {ANSWER: "answer"} if self.has_answers else sources
 
+    def expected(self) -> list[str]:
+        """The columns that a table must have. Its rows may leave the id empty."""
+        is_named = self.id not in ("", "id") and self.id not in dict(self.given)
+        return self.required() + [self.id] * is_named
+
     def required(self) -> list[str]:
         names = dict.fromkeys((self.text, self.label, *self.fields, *self.always_numbers))
         given = dict(self.given)
@@ -59,7 +64,7 @@ class Columns:
 
     def sought(self) -> list[str]:
         """The names by which a header is known."""
-        return list(filter(None, (*self.required(), *self.numbers, self.preferred_text)))
+        return list(filter(None, (*self.expected(), *self.numbers, self.preferred_text)))
 
     def fitted(self, has: Callable[[str], bool]) -> "Columns":
         """What to read from a file that `has` certain columns: its texts, or else its numbers."""
@@ -83,7 +88,7 @@ class Columns:
                 columns = replace(columns, has_answers=True)
         elif self.class_folder and self.label in self.required() and columns.covers(found):
             columns = replace(columns, given=self.class_folder + self.given)
-        for name in columns.required():
+        for name in columns.expected():
             if not has(name):
                 hint = ""
                 if name == self.text and self.numbers:

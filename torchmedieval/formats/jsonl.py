@@ -68,7 +68,7 @@ def checked(values: Iterable[Any], columns: Columns, name: str) -> Columns:
             for key, inner in value.items():
                 nested = isinstance(inner, dict)
                 found |= dict.fromkeys([f"{key}.{k}" for k in inner] if nested else [key])
-            if present.issuperset(columns.fitted(present.__contains__).required()):
+            if present.issuperset(columns.fitted(present.__contains__).expected()):
                 break
     return columns.checked(present.__contains__, list(found), name) if present or found else columns
 

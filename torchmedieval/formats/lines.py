@@ -50,7 +50,7 @@ def read(blocks: Iterator[LineBlock], columns: Columns, fasttext: bool = False) 
 def with_columns(columns: Columns, names: list[str], where: str) -> Columns:
     """`columns.checked`, for a file that is no table and has only these `names`."""
     try:
-        return columns.checked(names.__contains__, names, where)
+        return columns.checked([*names, columns.id].__contains__, names, where)  # ids are places
     except MissingColumn as missing:
         hint = HOW_TO_LABEL if missing.column == columns.label else "it is not a table"
         raise MissingColumn(where, missing.column, hint=hint) from None
