@@ -10,7 +10,7 @@ import sklearn
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics import accuracy_score, get_scorer, r2_score, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, MultiLabelBinarizer
@@ -151,3 +151,15 @@ def test_a_model_remembers_its_column_of_a_data_frame(tmp_path):
     frame = pd.DataFrame({"text": texts[::-1], "body": texts})
     fitted = TextClassifier({"data": {"text": "body"}}, bits=10).fit(frame, labels)
     assert load(fitted.save(tmp_path)).predict(frame).tolist() == labels
+
+
+@pytest.mark.parametrize("n_labels", [2, 3])
+def test_scorers_of_probabilities_take_a_matrix(n_labels):
+    texts, sets = columns(tagged(60))
+    y = MultiLabelBinarizer().fit_transform(sets)[:, :n_labels]
+    fitted = TextClassifier(bits=10).fit(texts, y)
+    chances = fitted.predict_proba(texts)
+    for name in ("roc_auc", "roc_auc_ovr"):  # from the logits, and from the probabilities
+        assert get_scorer(name)(fitted, texts, y) == pytest.approx(roc_auc_score(y, chances))
+    held_out = cross_val_predict(fitted, texts, y, cv=2, method="predict_proba")
+    assert (held_out.shape, fitted.predict(texts).shape) == (y.shape, y.shape)

@@ -69,7 +69,12 @@ class TextClassifier(TextEstimator):
 
     @property
     def classes_(self) -> np.ndarray:
-        """Sorted, as scikit-learn requires, whichever class is positive."""
+        """Sorted, as scikit-learn requires, whichever class is positive.
+
+        Its scorers take [0, 1] for a binary task, so a matrix of two labels has a row for each.
+        """
+        if isinstance(self._trained.target, Indicators) and self._trained.n_logits == 2:
+            return np.array([[0, 1], [0, 1]])
         return self._trained.classes[self._order]
 
     def predict(self, X: Any) -> Any:
