@@ -27,3 +27,19 @@ def test_conditions_mean_what_they_do_in_numpy(text, expected):
 def test_anything_else_is_refused(text):
     with pytest.raises(InputError, match="--where"):
         parse_condition(text, COLUMNS, "--where", "score")
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ("p > 90", "p > 90"),
+        ("n > 90 and not 50 < p", "50 < p"),
+        ("p + q < 65", "p + q < 65"),
+        ("-p > 0.5", "-p > 0.5"),
+        ("100 * p > 90 and p + q > 1.5 and p - q > -1 and p >= 0", None),
+        ("p / q > 90 and n * p > 90 and p * (1 - p) > 0.1", None),
+    ],
+)
+def test_a_comparison_beyond_a_range_is_found(text, found):
+    limits = {"p": (0, 1), "q": (0, 1), "n": (-np.inf, np.inf)}
+    assert parse_condition(text, limits, "--where", "score").out_of_range(limits.get) == found

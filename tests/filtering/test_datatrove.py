@@ -27,10 +27,22 @@ def test_a_missing_extra_is_named(sift, corpus, tmp_path, monkeypatch):
 def test_the_local_executor_writes_the_same_bytes(sift, model, corpus, tmp_path):
     write(corpus / "bad.jsonl", [*records(5), b"oops\n"])
     (corpus / "cut.jsonl.gz").write_bytes((corpus / "b.jsonl.gz").read_bytes()[:500])
-    expected = sift(corpus, "--top", "30%", "--annotate", "--out", tmp_path / "expected")
+    expected = sift(
+        corpus, "--keep", "old", "--top", "30%", "--annotate", "--out", tmp_path / "expected"
+    )
     sift(corpus, "--keep", "new", "--out", tmp_path / "o")
     command = [sys.executable, "-m", "torchmedieval", "filter", corpus, "--model", model]
-    command += ["--top", "30%", "--annotate", "--out", tmp_path / "o", "--executor", "local"]
+    command += [
+        "--keep",
+        "old",
+        "--top",
+        "30%",
+        "--annotate",
+        "--out",
+        tmp_path / "o",
+        "--executor",
+        "local",
+    ]
     ran = subprocess.run([*command, "--tasks=3", "--workers=2"], capture_output=True, timeout=300)
     assert ran.returncode == 3, ran.stderr.decode()
     assert json.loads(ran.stdout) == expected.summary

@@ -118,3 +118,33 @@ def test_two_inputs_never_share_an_output(sift, copy):
 def test_without_the_option_its_name_is_given(sift, name):
     result = sift(f"in/{name}", "--keep", "old", "--out", "o")
     assert (result.status, "--passages" in result.stderr) == (2, True)
+
+
+JSONL = "".join(json.dumps({"text": line}) + "\n" for line in lines("old"))
+
+
+@pytest.mark.parametrize(
+    ("name", "whole", "cut"),
+    [("b.txt", OLD, OLD[:300] + "x"), ("b.txt", OLD, ""), ("b.jsonl", JSONL, JSONL[:-9])],
+)
+def test_an_output_stays_while_its_input_is_cut_short(sift, name, whole, cut):
+    put(f"texts/{name}", whole)
+    command = "texts", "--passages", "--scores", "--out", "o"
+    assert sift(*command).status == 0
+    before = contents(Path("o"), hidden=False)
+    put(f"texts/{name}", cut)
+    result = sift(*command)
+    assert (result.status, "seems cut short" in result.stderr) == (3, True)
+    assert contents(Path("o"), hidden=False) == before
+    put(f"texts/{name}", whole.partition("\n")[2])  # an edit
+    assert sift(*command).status == 0
+    assert contents(Path("o"), hidden=False) != before
+
+
+def test_an_output_stays_while_a_page_is_cut_short(sift):
+    command = "in/codex", "--passages", "--join-pages", "--scores", "--out", "o"
+    assert sift(*command).status == 0
+    before = contents(Path("o"), hidden=False)
+    put("in/codex/2r.xml", Path("in/codex/2r.xml").read_bytes()[:400])
+    assert sift(*command).status == 3
+    assert contents(Path("o"), hidden=False) == before

@@ -7,6 +7,7 @@ import pytest
 
 import torchmedieval
 from tests.filtering.shards import contents, read, records, write
+from torchmedieval import TextClassifier
 from torchmedieval.filtering import job
 from torchmedieval.filtering.ranking import QuantileSketch, rank_keys
 from torchmedieval.inference import storage
@@ -50,7 +51,7 @@ def test_annotating_changes_no_byte_and_overwrites_no_field(sift, model, tmp_pat
     assert (again.status, "already has a field 'age'" in again.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("aim", [[], ["--drop", "new"]])
+@pytest.mark.parametrize("aim", [["--keep", "old"], ["--drop", "new"]])
 def test_top_is_of_the_whole_input(sift, model, tmp_path, aim):
     rows = records(1000)
     p = probability(model, rows, "old")
@@ -62,7 +63,7 @@ def test_top_is_of_the_whole_input(sift, model, tmp_path, aim):
     assert len(kept) == result.summary["kept"] == 100
     assert probability(model, kept, "old").min() == pytest.approx(least)
     assert result.summary["top"]["threshold"] == pytest.approx(
-        1 - least if aim else least, abs=1e-6
+        1 - least if "--drop" in aim else least, abs=1e-6
     )
     before = contents(tmp_path / "o")
     assert (
@@ -117,3 +118,18 @@ def test_the_bundled_year_is_given_only_to_spanish(sift, model_of_three, tmp_pat
     aim = "--model", "year", "--where", "year < 1500"
     sift(write(tmp_path / "x.jsonl", rows), *aim, "--out", tmp_path / "o")
     assert read(tmp_path / "o/x.jsonl") == rows[:1]
+
+
+@pytest.mark.parametrize(
+    ("classes", "positive", "ranked_by"),
+    [(("high", "low"), None, None), (("high", "low"), "high", "high"), ((0, 1), None, "1")],
+)
+def test_top_alone_never_guesses_the_class(sift, tmp_path, classes, positive, ranked_by):
+    texts = [row["text"] for row in records(20)]
+    TextClassifier(bits=10, positive=positive).fit(texts, classes * 10).save(tmp_path / "m")
+    shard = write(tmp_path / "a.jsonl", records(20))
+    result = sift(shard, "--model", tmp_path / "m", "--top", "10%", "--out", tmp_path / "o")
+    if ranked_by:
+        assert ranked_by in str(result.summary["top"]["by"])
+    else:
+        assert (result.status, "say what to rank by" in result.stderr) == (2, True)

@@ -41,7 +41,7 @@ def test_scores_annotate_and_top(sift, scored, tmp_path, name):
     summary = sift(*command, "--top", "20%", "--keep", term).summary
     assert read(output) == [ROWS[row] for row in sorted(np.argsort(ranks)[-20:])]
     assert summary["top"]["threshold"] == pytest.approx(np.sort(ranks)[-20], abs=1e-5)
-    assert sift(*command, "--annotate", "--where", f"{term} > 9").summary["kept"] == 0
+    assert sift(*command, "--annotate", "--where", f"{term} > {term}").summary["kept"] == 0
     assert read(output) == []
 
 

@@ -2,10 +2,14 @@
 
 import io
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 
+import pypdfium2
 import pytest
 
 from torchmedieval.errors import InputError
+from torchmedieval.formats.pdf import PDFIUM
+from torchmedieval.formats.pdf import read as read_pdf
 
 
 def zipped(members):
@@ -184,3 +188,13 @@ def test_a_folder_of_pages_is_one_manuscript_when_asked(write, read):
 def test_tables_and_documents_merge_with_their_pages(write, read):
     rows = read(write("a.csv", "text\nuno\n"), write("b.xml", alto(words("dos"))), page_starts=True)
     assert [row["pages"] for row in rows] == [[], [{"start": 0, "name": "b"}]]
+
+
+def test_threads_take_turns_with_pdfium(monkeypatch):
+    held, real = [], pypdfium2.PdfDocument
+    monkeypatch.setattr(
+        pypdfium2, "PdfDocument", lambda data: held.append(PDFIUM.locked()) or real(data)
+    )
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(read_pdf, [pdf(typed("omne dixo"))] * 20))
+    assert ({document.text.strip() for [document] in found}, set(held)) == ({"omne dixo"}, {True})

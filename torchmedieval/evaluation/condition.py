@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import reduce
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,9 @@ COMPARISONS: dict[type, np.ufunc] = {
     ast.NotEq: np.not_equal,
 }
 
+Range = tuple[float, float]
+ANY_NUMBER = -np.inf, np.inf
+
 
 @dataclass(frozen=True)
 class Condition:
@@ -44,6 +47,17 @@ class Condition:
         columns = {f"_{index}": values(name) for index, name in enumerate(self.names)}
         with np.errstate(all="ignore"):
             return truth(self.tree, columns)
+
+    def out_of_range(self, limits: Callable[[str], Range]) -> str | None:
+        """A comparison whose sides can never meet, given each name's least and greatest value."""
+        ranges = {f"_{index}": limits(name) for index, name in enumerate(self.names)}
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Compare):
+                with np.errstate(all="ignore"):
+                    sides = [extremes(side, ranges) for side in (node.left, *node.comparators)]
+                if any(a[1] < b[0] or b[1] < a[0] for a, b in pairwise(sides)):
+                    return re.sub(r"_(\d+)", lambda m: self.names[int(m[1])], ast.unparse(node))
+        return None
 
 
 def parse_condition(text: str, known: Collection[str], setting: str, noun: str) -> Condition:
@@ -102,3 +116,20 @@ def number(node: ast.expr, columns: dict[str, np.ndarray]) -> Any:
         case ast.BinOp(left, op, right):
             return ARITHMETIC[type(op)](number(left, columns), number(right, columns))
     raise SyntaxError
+
+
+def extremes(node: ast.expr, ranges: dict[str, Range]) -> Range:
+    """Interval arithmetic: bounds on what `number` can give."""
+    match node:
+        case ast.Name(name):
+            return ranges[name]
+        case ast.UnaryOp(_, part):
+            low, high = extremes(part, ranges)
+            return -high, -low
+        case ast.BinOp(left, op, right):
+            a, b = extremes(left, ranges), extremes(right, ranges)
+            corners = np.array([ARITHMETIC[type(op)](*pair) for pair in product(a, b)])
+            if np.isnan(corners).any() or (isinstance(op, ast.Div) and b[0] <= 0 <= b[1]):
+                return ANY_NUMBER
+            return corners.min(), corners.max()
+    return (value := number(node, {})), value

@@ -1,6 +1,5 @@
 """Any file that can be read, or the pages of a manuscript: cut into passages, written as JSONL."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -16,19 +15,19 @@ from torchmedieval.filtering.job import Job
 from torchmedieval.filtering.layout import Shard
 from torchmedieval.filtering.predictions import Predictions
 from torchmedieval.formats.arrays import from_numpy
+from torchmedieval.formats.detect import binary_format
 from torchmedieval.formats.dispatch import read_file
 from torchmedieval.formats.documents import Document
 from torchmedieval.formats.manuscripts import joined
 from torchmedieval.formats.reading import table_of, to_its_end
 from torchmedieval.formats.records import Parsed
 from torchmedieval.formats.sources import Item
-from torchmedieval.formats.streams import display_name
+from torchmedieval.formats.streams import CutShort, display_name, read_chunks
 from torchmedieval.inference.passages import located_passages
 from torchmedieval.reports.rows import json_lines
 
 PIECE_ROWS = 4096  # about 2 MB of passages
-# A document is parsed whole for its first piece. PDFium crashes if two threads use it at once.
-PARSING = threading.Lock()
+ENDINGS = b"\n", b"\r", b".", b"!", b"?", b">", b"]", b"}", b'"'  # of a text that is whole
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ class Passages:
         # A damaged page is a bad record of its manuscript; a damaged file is a broken shard.
         pages = (to_its_end(read_file(page, job.columns), alone=False) for page in shard.pages)
         items = chain.from_iterable(pages) if shard.pages else read_file(shard.path, job.columns)
+        items = ending_whole(items, shard) if shard.has_shrunk else items
         pieces = self._pieces(joined(items, by_folder=bool(shard.pages)))
-        with PARSING:
-            first = list(islice(pieces, 1))  # a missing column shows here
+        first = list(islice(pieces, 1))  # a missing column shows here
         self.is_empty, self.pieces = not first, chain(iter(first), pieces)
 
     def _pieces(self, items: Iterator[Item]) -> Iterator[Piece]:
@@ -84,3 +83,24 @@ class Passages:
 
     def writing(self, draft: Draft) -> AbstractContextManager[Callable[[Any], object]]:
         return nullcontext(draft.write)
+
+
+def ending_whole(items: Iterator[Item], shard: Shard) -> Iterator[Item]:
+    """An input that has shrunk must still have all its pages whole, or end as a text does."""
+    name, has_bad_page = display_name(shard.path), False
+    for item in items:
+        has_bad_page |= bool(shard.pages) and isinstance(item, InputError)
+        yield item
+    if has_bad_page or not (shard.pages or has_an_end(shard.path, name)):
+        advice = "if it is whole, delete its output"
+        raise CutShort(name, f"shorter than it was, and seems cut short ({advice})")
+
+
+def has_an_end(path: str, name: str) -> bool:
+    """A binary format's reader has already checked. Text has no end mark but its punctuation."""
+    chunks = read_chunks(path)
+    if binary_format(last := next(chunks, b""), name):
+        return True
+    for chunk in chunks:
+        last = last[-16:] + chunk
+    return last.rstrip(b" \0").endswith(ENDINGS)  # in UTF-16, a zero may follow

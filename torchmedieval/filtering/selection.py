@@ -9,14 +9,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from torchmedieval.datasets.classes import class_index
+from torchmedieval.datasets.classes import class_index, sorted_order
 from torchmedieval.errors import InputError
-from torchmedieval.evaluation.condition import Condition, parse_condition
+from torchmedieval.evaluation.condition import ANY_NUMBER, Condition, parse_condition
 from torchmedieval.filtering.ranking import UNRANKED, rank_keys
 from torchmedieval.inference.trained import Scores, TrainedModel
 
 Models = Mapping[str, TrainedModel]  # by name, in the order given
 Scored = Sequence[tuple[TrainedModel, Scores]]  # one batch, by each model
+NO_AND_YES = ["0", "1"], ["false", "true"], ["no", "yes"]
 
 
 class Term(NamedTuple):
@@ -103,6 +104,11 @@ def make_selection(
     terms = named_terms(models)
     condition = None if where is None else parse_condition(where, terms, "--where", "score")
     where_terms = {name: terms[name] for name in (condition.names if condition else ())}
+    limits = {name: ANY_NUMBER if t.label is None else (0, 1) for name, t in where_terms.items()}
+    if condition and (idle := condition.out_of_range(limits.__getitem__)):
+        raise InputError(
+            f"--where: `{idle}` is the same for every text, as a probability is from 0 to 1"
+        )
     found = [(find_term(str(name), models, terms, setting), least) for name, least in labels]
     for term, least in found:
         if term.label is None and least is None and top is None:
@@ -148,10 +154,21 @@ def default_ranking(models: Models, in_condition: set[int]) -> Term:
         if trained.target.kind == "number" or trained.n_logits == 1
     ]
     candidates = [term for term in single if term.model not in in_condition] or single
-    # Of a fastText model's two labels, neither is the positive one: a guess may keep the worst.
-    if len(candidates) != 1 or list(models.values())[candidates[0].model].featuriser.fasttext:
+    if len(candidates) != 1 or not has_direction(list(models.values())[candidates[0].model]):
         raise InputError("--top: say what to rank by, with --keep LABEL or --keep MODEL.LABEL")
     return candidates[0]
+
+
+def has_direction(trained: TrainedModel) -> bool:
+    """Whether a higher score is surely the wanted one.
+
+    A class may be positive only because it sorts last, as `low` does after `high`.
+    """
+    if trained.target.kind != "class":
+        return True
+    classes = trained.classes.tolist()
+    was_chosen = sorted_order(classes) != [0, 1] and not trained.featuriser.fasttext
+    return was_chosen or [str(label).lower() for label in classes] in NO_AND_YES
 
 
 def term_name(term: Term, models: Models) -> str:

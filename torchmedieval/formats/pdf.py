@@ -1,5 +1,6 @@
 """PDF: the text layer, page by page, through PDFium."""
 
+import threading
 from contextlib import closing
 
 from torchmedieval.errors import InputError
@@ -9,6 +10,7 @@ from torchmedieval.formats.streams import MAX_RECORD_BYTES
 SHORTEST_PAGE = 100  # characters; a picture with fewer may be a scan with a library's stamp
 # PDFium puts one of the last two for a hyphen that ends a line.
 SIGNS = str.maketrans({"\r": None, "\t": " ", "\x01": " ", JOIN: "-\n", "\ufffe": "-\n"})
+PDFIUM = threading.Lock()  # it crashes if two threads use it at once
 
 
 def read(data: bytes) -> list[Document]:
@@ -17,7 +19,7 @@ def read(data: bytes) -> list[Document]:
     names: list[str] = []
     pieces, scanned, size = list[str](), 0, 0
     try:
-        with closing(pdfium.PdfDocument(data)) as book:
+        with PDFIUM, closing(pdfium.PdfDocument(data)) as book:
             for number in range(len(book)):
                 with closing(book[number]) as page:
                     text = page.get_textpage().get_text_range().translate(SIGNS)
