@@ -51,6 +51,8 @@ def test_repeats_are_found_as_the_model_reads_them():
     examples = examples_of(same + others, [0] * 8, rows_per_table=3)
     assert len(set(examples.fingerprints()[:4])) == 1
     assert len(set(examples.fingerprints())) == 5
+    examples = examples_of(["el niño vió", "«¡El niño, vió!»", "🙂", "🙁", "?"], [0] * 5)
+    assert np.unique(examples.fingerprints(), return_counts=True)[1].tolist().count(1) == 3
     reading = NgramConfig(numbers=False, respell={"v": "b"})
     examples = examples_of(["de la villa y el vino", "de la billa 3 y el bino"], [0, 0])
     assert len(set(replace(examples, ngrams=reading).fingerprints())) == 1

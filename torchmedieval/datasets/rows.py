@@ -93,20 +93,22 @@ class LabelledRows:
         return self.hashed[column][self.rows]
 
     def fingerprints(self) -> np.ndarray:
-        """Equal for texts that the model reads alike, whatever their case, accents or spacing.
+        """Equal for texts with the same words, whatever their case, accents or punctuation.
 
         Rows of numbers may be equal by chance, so each has its own.
         """
         if "text" not in self.column_names:
             return self.rows.astype(np.uint64)
         if "text" not in self.hashed:
-            alphabet = ngram_alphabet(
-                replace(self.ngrams or NgramConfig(), accented="", case=False)
-            )
+            reading = replace(self.ngrams or NgramConfig(), accented="", case=False)
+            words = ngram_alphabet(replace(reading, punctuation=False))
 
             def hash_texts(table: pa.Table) -> np.ndarray:
-                tokens = scan(table["text"], alphabet)
-                return _hash_tokens(tokens.ids, tokens.offsets, tokens.hashes)
+                tokens = scan(table["text"], words)
+                hashes = _hash_tokens(tokens.ids, tokens.offsets, tokens.hashes)
+                wordless = np.flatnonzero(np.diff(tokens.offsets) == 0)  # such as emoji alone
+                hashes[wordless] = _hash_strings(table["text"].take(from_numpy(wordless)))
+                return hashes
 
             self.hashed["text"] = np.concatenate(list(ordered_map(hash_texts, self.stored)))
         return self.hashed["text"][self.rows]
