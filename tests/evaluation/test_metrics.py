@@ -16,6 +16,7 @@ from torchmedieval.evaluation.bootstrap import (
 )
 from torchmedieval.evaluation.metrics import intervals
 from torchmedieval.evaluation.one_class import ClassPredictions
+from torchmedieval.evaluation.ranking import rank
 from torchmedieval.inference.targets import make_target
 from torchmedieval.inference.trained import Scores
 from torchmedieval.reports import tables
@@ -195,3 +196,14 @@ def test_pooling_very_many_groups_changes_neither_interval_nor_test():
     exact, groups = stats.ttest_1samp(values, 0), np.arange(20_000)
     assert mean_interval(values, groups) == pytest.approx(exact.confidence_interval(), abs=0.002)
     assert permutation_p(values, groups) == pytest.approx(exact.pvalue, abs=0.03)
+
+
+def test_a_ranking_with_row_weights_matches_scikit_learn():
+    random = np.random.default_rng(0)
+    scores, y, weights = random.integers(20, size=60), random.random(60) < 0.4, np.arange(60) % 4
+    ranking, counted = rank(scores, y, weights), weights > 0
+    precision, recall, _ = oracle.precision_recall_curve(
+        y[counted], scores[counted], sample_weight=weights[counted]
+    )
+    assert ranking.precision == pytest.approx(precision[-2::-1])
+    assert ranking.recall == pytest.approx(recall[-2::-1])

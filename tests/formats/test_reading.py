@@ -35,6 +35,7 @@ def test_a_folder_with_litter_and_a_pdf(write, read):
         (b"{\\rtf1 hola}", "RTF"),
         (b"WARC/1.0\r\nWARC-Type: conversion\r\n\r\nhola", "a WARC or WET file"),
         (b"% a comment\n\n@RELATION letters\n@attribute text string", "an ARFF file"),
+        (b"From a@b.es Mon Jan  1 00:00:00 2024\nSubject: hola\n\nhola", "an mbox file"),
         (b"ARROW1\0\0", "an Arrow"),
         (random.Random(0).randbytes(2000), "binary data"),
         (bytes(2000), "binary data"),

@@ -26,11 +26,15 @@ class Ranking:
         return bool(self.hits[-1] and self.false_alarms[-1])
 
 
-def rank(scores: np.ndarray, is_positive: np.ndarray) -> Ranking:
+def rank(scores: np.ndarray, is_positive: np.ndarray, weights: np.ndarray | None = None) -> Ranking:
+    weights = np.ones(len(scores), np.int64) if weights is None else weights
     order = np.argsort(-scores)
+    order = order[weights[order] > 0]
     last_of_tie = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-    hits = np.cumsum(is_positive[order])[last_of_tie]
-    return Ranking(scores[order[last_of_tie]], hits, last_of_tie + 1 - hits)
+    hits, false_alarms = (
+        np.cumsum((weights * mask)[order])[last_of_tie] for mask in (is_positive, ~is_positive)
+    )
+    return Ranking(scores[order[last_of_tie]], hits, false_alarms)
 
 
 def ranking_areas(scores: np.ndarray, is_positive: np.ndarray) -> tuple[float, float]:

@@ -110,6 +110,7 @@ NOT_READ = {
     ),
     rb"version https://git-lfs": ("a Git LFS pointer", "run git lfs pull"),
     rb"WARC/\d\.\d+\r?\n": ("a WARC or WET file", "datatrove's WarcReader makes JSONL of it"),
+    rb"From \S+ +\w{3} \w{3} +\d+ \d\d:\d\d": ("an mbox file of mail", AS_TABLE),
     rb"(?:\s++|%.*+)*+@(?i:relation)\s": ("an ARFF file", AS_TABLE),
     rb"ARROW1\0|\xff{4}|Obj\x01|SQLite format 3\0": ("an Arrow, Avro or SQLite file", AS_TABLE),
 }
