@@ -39,6 +39,8 @@ def read(tmp_path, monkeypatch):
         (["18-25", "26-35", "35-"], "class"),
         (["1-1", "1-2", "1-3", "2-1"], "class"),
         (["C#", "F#", "C"], "class"),
+        (["news|sport", "news|politics", "blog|food"], "class"),
+        (["Cervantes, Miguel", "Unamuno, Miguel", "Vega, Lope"], "class"),
         ([["a"], []], "labels"),
         ([["a"], ["a", "b"]], "labels"),
         (["a", "b", "a#b", "b#a"], "labels"),
@@ -62,6 +64,7 @@ def test_the_kind_is_inferred(read, labels, kind):
         [0.1, 0.2, "high", 0.3],
         [0.1, 0.2, ["a", "b"], 0.3],
         ["1", "2", "1,2", "3"],
+        ["old;verse", "new;news", "old;law", "new;law"],
     ],
 )
 def test_mixed_or_doubtful_kinds_are_refused_with_the_line(read, labels):
@@ -105,6 +108,20 @@ def test_what_is_no_range_is_set_aside(read, label, cause):
     assert len(found) == 2
     assert errors[0].startswith("a.jsonl:3: ")
     assert cause in errors[0]
+
+
+def test_a_trailing_minus_is_an_open_end_only_among_years_or_ranges(read):
+    found, [error] = read(["0.5", "7", "2.5-"], target="number")
+    assert (len(found), "a.jsonl:3: " in error, "write -2.5 or 2.5.." in error) == (2, True, True)
+    assert read(["1250", "1300", "1350-"], target="number")[0].y[-1].tolist() == [1350, inf]
+
+
+def test_a_spreadsheets_total_is_no_label(read):
+    labels, texts = [0.5, 1.25, 2, 3.75], ["good", "very good", "the best"]
+    found, [error] = read(labels, more={"text": [*texts, "Suma"]})
+    assert (len(found), error.startswith("a.jsonl:4: the total")) == (3, True)
+    assert read(labels, more={"text": [*texts, "a text that is graded so"]})[1] == []
+    assert read([*labels[:3], 3.5], more={"text": [*texts, "total"]})[1] == []
 
 
 def test_one_value_is_nothing_to_learn(read):

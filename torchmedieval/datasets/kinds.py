@@ -1,5 +1,6 @@
 """Which kind of target a label column holds: one class, several labels, or a number."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 import numpy as np
@@ -56,7 +57,14 @@ def infer_kind(cells: Sequence[Cell], counts: np.ndarray, place: Callable[[int],
             f"{place(joined[0])}: {cells[joined[0]]} could be a decimal or two labels; "
             "set data.target to number or labels"
         )
-    return "labels" if joined and not is_rare(counts, joined) else "class"
+    if joined and not is_rare(counts, joined):
+        return "labels"
+    if 4 * counts[combined := combinations(names)].sum() >= counts.sum() and combined:
+        raise InputError(
+            f"{place(combined[0])}: {cells[combined[0]]} could be one class or several labels; "
+            "set data.target to class or labels"
+        )
+    return "class"
 
 
 def is_rare(counts: np.ndarray, which: list[int]) -> bool:
@@ -96,6 +104,21 @@ def joined_cells(names: dict[int, str]) -> list[int]:
         if len(parts) > 1 and keys.issuperset(map(label_key, parts))
         if not (NUMBER.fullmatch(names[index]) and names[index].endswith(",5"))  # a half
     ]
+
+
+def combinations(names: dict[int, str]) -> list[int]:
+    """The cells such as medieval;law, each of whose parts also occurs in another cell."""
+    splittable = {i: name for i, name in names.items() if not NUMBER.fullmatch(name)}
+    for mark in SEPARATORS:
+        if not any(mark in name for name in splittable.values()):
+            continue
+        parts = {i: frozenset(map(label_key, split(n, mark))) for i, n in splittable.items()}
+        uses = Counter(part for own in set(parts.values()) for part in own)
+        if found := [
+            i for i, own in parts.items() if len(own) > 1 and min(map(uses.__getitem__, own)) > 1
+        ]:
+            return found
+    return []
 
 
 def split(name: str, separator: str) -> list[str]:

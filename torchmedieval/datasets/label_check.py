@@ -56,6 +56,16 @@ def check_classes(examples: LabelledRows, source: str) -> None:
         )
 
 
+def ends_with_total(examples: LabelledRows) -> bool:
+    """Whether the last row is a spreadsheet's: the sum of the other numbers, and a word or two."""
+    values, last = examples.y[:, 0], examples.y[-1, 0]
+    if len(values) < 4 or last == 0 or not np.isfinite(values).all():
+        return False
+    if "text" not in examples.column_names or not np.isclose(values[:-1].sum(), last, 1e-4, 0):
+        return False
+    return len(examples[-1:].table(["text"])["text"][0].as_py().split()) <= MOST_HEADER_WORDS
+
+
 def are_fractions(names: Collection[str]) -> bool:
     """Whether these are more than two numbers, and not all whole."""
     if len(names) <= 2 or not all(map(NUMBER.fullmatch, names)):

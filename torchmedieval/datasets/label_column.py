@@ -10,7 +10,7 @@ import numpy as np
 from torchmedieval.datasets.cells import Cell
 from torchmedieval.datasets.classes import as_mask, check_positive, class_indices, ordered_classes
 from torchmedieval.datasets.kinds import infer_kind, read_label_sets
-from torchmedieval.datasets.label_check import bad_classes, check_classes
+from torchmedieval.datasets.label_check import bad_classes, check_classes, ends_with_total
 from torchmedieval.datasets.ranges import check_spread, read_ranges
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.datasets.set_aside import Causes
@@ -92,9 +92,13 @@ class LabelColumn:
     def _as_ranges(self, known: np.ndarray | None) -> LabelledRows:
         ranges, faults = read_ranges(self.cells, () if known is None else known.tolist())
         examples = self._without(self.examples, faults)
+        examples = replace(examples, y=ranges[examples.y], kind="number")
+        if ends_with_total(examples):
+            fault = {len(examples) - 1: "the total of the rows above, not a labelled text"}
+            examples = self._without(examples, fault, np.arange(len(examples)))
         if known is None:
-            check_spread(ranges[examples.y], self.source)
-        return replace(examples, y=ranges[examples.y], kind="number")
+            check_spread(examples.y, self.source)
+        return examples
 
     def _tidied(self, sets: list[list[str]], known: list[str]) -> list[list[str]]:
         """With one spelling for each class."""

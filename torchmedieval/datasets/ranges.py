@@ -13,6 +13,7 @@ from torchmedieval.formats.records import NUMBER, THOUSANDS, parse_number
 END = r"[+\-−]?(?:\d+(?:[.,]\d+)*|[.,]\d+)(?:[eE][+-]?\d+)?"
 RANGE = re.compile(rf"({END})?\s*(--?|[‐-―]|\.\.\.?|…|to)\s*({END})?")
 SIGNED = re.compile(r"[-‐-―]\s*[\d.,]+")  # a negative number, or a range with no lower end
+TRAILING_MINUS = re.compile(r"[\d.,]+-")  # as in accounts, or a range with no upper end
 LARGEST = 1e100  # squares must stay finite
 
 
@@ -44,6 +45,7 @@ def read_ranges(
         index: why_no_range(cells[index], written[index])
         for index in np.flatnonzero(~(ranges[:, 0] <= ranges[:, 1])).tolist()
     }
+    faults |= trailing_minuses(cells, ranges)
     if signed.any():
         others = np.concatenate([known, ranges[~signed].ravel()])
         has_ranges = bool((is_plain & (ranges[:, 0] < ranges[:, 1])).any())
@@ -58,6 +60,21 @@ def read_ranges(
         elif is_open:
             ranges[signed] = ranges[signed] * [0, -1] + [-inf, 0]
     return ranges, faults
+
+
+def trailing_minuses(cells: Sequence[Cell], ranges: np.ndarray) -> dict[int, str]:
+    """2.5- is an open range among years or other ranges. Elsewhere it may be a negative number."""
+    trailing = np.array([bool(TRAILING_MINUS.fullmatch("".join(c.items).strip())) for c in cells])
+    if not trailing.any() or (ranges[~trailing, 0] < ranges[~trailing, 1]).any():
+        return {}
+    values = ranges[np.isfinite(ranges)]
+    if len(values) == 0 or 3 * values.min() > values.max():
+        return {}
+    return {
+        index: f"{cells[index]} could be negative or a range with no upper end: "
+        f"write -{ranges[index, 0]:g} or {ranges[index, 0]:g}.."
+        for index in np.flatnonzero(trailing & np.isfinite(ranges[:, 0])).tolist()
+    }
 
 
 def dash_is_open_end(others: np.ndarray, has_ranges: bool) -> bool | None:

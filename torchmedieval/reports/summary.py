@@ -1,5 +1,6 @@
 """What training prints when it ends."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -73,7 +74,8 @@ def results(run: "Run") -> Iterator[tables.Table]:
 
 def remarks(run: "Run") -> Iterator[str]:
     metrics, chosen = run.metrics, run.metrics["chosen_on_validation"]
-    yield STOPS[metrics["stopped"]["reason"]].format(**metrics["stopped"])
+    stop = STOPS[metrics["stopped"]["reason"]].format(**metrics["stopped"])
+    yield re.sub(r"after 1 (step|epoch)s", r"after 1 \1", stop)
     if metrics["refit"]:
         yield "After validation, the saved model was trained again on every row (data.refit)."
     if "temperature" in chosen:
