@@ -17,6 +17,7 @@ from benchmarks.clock import TORCHMEDIEVAL, Time, cores, markdown, timed, timed_
 
 SIZES = {"small": 0.1, "large": 1.0}
 TRAIN = "train --out {out} --data.train"
+FILTER = "filter --model {model} --out {out}"
 COMMANDS = {
     "train": f"{TRAIN} {{corpus}}",
     "train, medieval recipe": f"{TRAIN} {{corpus}} --config medieval",
@@ -26,6 +27,17 @@ COMMANDS = {
     "train, hand-made features": f"{TRAIN} {{corpus}} --config l2",
     "train, hand-made features with L1": f"{TRAIN} {{corpus}} --config l1",
     "train, tiny texts": f"{TRAIN} {{tiny}}",
+    "train, several labels": f"{TRAIN} {{corpus}} --data.label tags",
+    "train, a number": f"{TRAIN} {{corpus}} --data.label share",
+    "train, tune": f"{TRAIN} {{corpus}} --tune true",
+    "train, embeddings": f"{TRAIN} {{corpus}} --config embeddings",
+    "filter": f"{FILTER} {{corpus}} --keep medieval",
+    "filter --top": f"{FILTER} {{corpus}} --keep medieval --top 10%",
+    "filter --annotate, tiny texts": f"{FILTER} {{tiny}} --annotate",
+    "filter --passages, one long text": f"{FILTER} {{text}} --keep medieval --passages",
+    "predict, a year": "predict --model year {corpus} --format jsonl",
+    "predict, a year, tiny texts": "predict --model year {tiny} --format jsonl",
+    "explain --html, a year, one long text": "explain --model year {text} --html {out}/page.html",
     "features": "features --config l2 {corpus} --out {out}/table.csv",
     "evaluate": "evaluate --model {model} {corpus}",
     "evaluate --by": "evaluate --model {model} {corpus} --by period --by length",
@@ -64,6 +76,9 @@ def make_inputs(corpus: Path, out: Path, scale: float) -> None:
     import pyarrow.json
 
     rows = pyarrow.json.read_json(corpus).to_pylist()
+    for row in rows:  # labels of the other two kinds
+        row["tags"] = [row["label"], row.get("period", "")]
+        row["share"] = row["text"].count("e") / max(len(row["text"]), 1)
     for size, share in SIZES.items():
         (folder := out / size).mkdir(parents=True, exist_ok=True)
         share *= scale

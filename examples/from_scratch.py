@@ -26,7 +26,7 @@ scheduler = LinearLR(optimizer, start_factor=1, end_factor=0, total_iters=epochs
 
 losses = train(model, loader, CrossEntropy(), penalty, optimizer, scheduler)
 for epoch, (data_loss, _) in enumerate(islice(losses, epochs), 1):
-    if epoch % 250 == 0:
+    if epoch in (1, 10, 100, 1000):
         print(f"epoch {epoch}: loss {data_loss:.6f}")
 (w1, w2), b = model.linear.weight[0].tolist(), model.linear.bias.item()
 print(f"z = {b:.4f} + {w1:.4f}·yu_su + {w2:.4f}·cont_words")

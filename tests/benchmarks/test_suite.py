@@ -45,8 +45,8 @@ def run(folder, monkeypatch, *options):
     [
         ("class", ["defaults", "words", "scikit-learn", "fastText", "Vowpal Wabbit", "Delta"]),
         ("rare", ["defaults", "scikit-learn", "fastText", "Vowpal Wabbit"]),
-        ("labels", ["scikit-learn", "fastText"]),
-        ("number", ["scikit-learn", "fastText"]),
+        ("labels", ["defaults", "thresholds", "scikit-learn", "fastText"]),
+        ("number", ["defaults", "scikit-learn", "fastText"]),
     ],
 )
 def test_every_tool_learns_a_task_that_one_word_decides(kind, tools, tmp_path, monkeypatch):

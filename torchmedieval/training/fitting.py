@@ -58,7 +58,7 @@ def fit(
         {"params": [p for p in model.parameters() if p.ndim > 1]},
         {"params": [p for p in model.parameters() if p.ndim <= 1], "lr": steps.bias_rate},
     ]
-    optimizer = make_optimizer(groups, recipe.optimizer, steps.rate, recipe.momentum)
+    optimizer = make_optimizer(groups, recipe.optimizer, steps.rate, steps.momentum)
     scheduler: HalveOnPlateau | LinearDecay
     if recipe.full_batch:
         epochs = settings.epochs

@@ -10,9 +10,6 @@ from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.features.featuriser import Featuriser
 
-# The learning rate and the momentum.
-FULL_BATCH = {"adam": (2.0, 0.95), "sgd": (4.0, 0.95)}
-MINI_BATCH = {"adam": (0.05, 0.9), "sgd": (20.0, 0.9)}
 DENSE_STEPS_PER_EPOCH = 40  # each visits every weight, so they are few
 SPARSE_BATCH_ROWS, SPARSE_STEPS_PER_EPOCH = 256, (16, 40)
 WORD_BYTES = 6
@@ -27,8 +24,6 @@ class Recipe:
     full_batch: bool  # to the optimum, in float64
     sparse_steps: bool  # plain SGD on n-grams, where a step changes only the batch's columns
     optimizer: str
-    rate: float  # unless the steps are sparse, or the config gives one
-    momentum: float
     penalty: PenaltyConfig
     tolerance: float
 
@@ -42,8 +37,6 @@ def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = Fal
     is_open = settings.lr is None and not settings.momentum
     name = settings.name or ("sgd" if can_be_sparse and is_open else "adam")
     sparse_steps = can_be_sparse and name == "sgd" and not settings.momentum
-    rate, momentum = (FULL_BATCH if full_batch else MINI_BATCH)[name]
-    momentum = 0.0 if sparse_steps else momentum
     if penalty.kind is None:
         penalty = replace(penalty, kind="none" if sparse_steps and penalty.alpha is None else "l2")
     for key in ("tolerance", "max_steps"):
@@ -57,8 +50,6 @@ def choose_recipe(config: Config, featuriser: Featuriser, has_module: bool = Fal
         full_batch,
         sparse_steps,
         name,
-        rate,
-        momentum if settings.momentum is None else settings.momentum,
         replace(penalty, alpha=penalty.alphas[0]) if penalty.alpha is None else penalty,
         tolerance,
     )

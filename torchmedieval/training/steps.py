@@ -15,6 +15,12 @@ from torchmedieval.training.recipe import Recipe
 from torchmedieval.training.scaling import ROW_VARIANCE
 from torchmedieval.training.training_set import TrainingSet
 
+# The learning rate and the momentum of steps that visit every weight.
+FULL_BATCH = {"adam": (2.0, 0.95), "sgd": (4.0, 0.95)}
+MINI_BATCH = {"adam": (0.05, 0.9), "sgd": (20.0, 0.9)}
+WELL_CONDITIONED = 0.5, 0.9  # Adam then needs half the steps, but would stall in a narrow valley
+DENSE_STEPS = 160  # of mini-batches, in all
+
 # Of sparse steps.
 LOGIT_STEP = 1.5  # a wrong row moves its own logit by about this much, or more with many classes
 BIAS_RATE, LABELS_BIAS_RATE = 3.0, 1.0  # lower than a column's, since the bias is in every row
@@ -22,12 +28,12 @@ STABLE_STEP = 32.0  # the largest rate × squared length of the mean row that do
 FEWEST_CENTRED_ROWS = 16
 NEGLIGIBLE = 0.02  # with many classes, a row changes only those whose |p − y| is larger
 MOST_EPOCHS, ENOUGH_ROWS, ENOUGH_BYTES = 10, 130_000, 24 << 20  # over all epochs
-DENSE_STEPS = 160  # in all; each visits every weight
 
 
 @dataclass(frozen=True)
 class Steps:
     target: Target  # the one whose loss is minimised
+    momentum: float
     rate: float
     bias_rate: float
     centred: bool = False  # whether each batch has its mean row subtracted
@@ -38,7 +44,11 @@ class Steps:
 def choose_steps(data: TrainingSet, settings: OptimizerConfig, recipe: Recipe) -> Steps:
     target = data.target
     if not recipe.sparse_steps or data.mean is None:
-        return Steps(target, settings.lr or recipe.rate, settings.lr or recipe.rate)
+        rate, momentum = (FULL_BATCH if recipe.full_batch else MINI_BATCH)[recipe.optimizer]
+        if recipe.full_batch and recipe.optimizer == "adam" and is_well_conditioned(data):
+            rate, momentum = WELL_CONDITIONED
+        momentum = momentum if settings.momentum is None else settings.momentum
+        return Steps(target, momentum, settings.lr or rate, settings.lr or rate)
 
     margin = max(log(target.n_logits) / 1.6, 1) if target.softmax else 1
     rate = LOGIT_STEP * margin * data.batch_rows / ROW_VARIANCE  # as the loss is a mean
@@ -50,13 +60,22 @@ def choose_steps(data: TrainingSet, settings: OptimizerConfig, recipe: Recipe) -
         rate = min(rate, STABLE_STEP / (float(np.square(data.mean).sum()) or 1e-9))
     rate = settings.lr or rate
     bias_rate = min(rate, LABELS_BIAS_RATE if target.kind == "labels" else BIAS_RATE)
-    steps = Steps(target, rate, bias_rate, centred, is_wide * NEGLIGIBLE / data.batch_rows)
+    steps = Steps(target, 0.0, rate, bias_rate, centred, is_wide * NEGLIGIBLE / data.batch_rows)
     if target.kind != "class" or not target.softmax or data.base is not None:
         return steps
     # Each class against the rest asks for wider margins than a softmax, and errs less. The softmax
     # of such logits is too sure with few classes, and far too unsure with many.
     temperature = 0.4 + log(target.n_logits) / 4
     return replace(steps, target=Labels(target.classes), temperature=temperature)
+
+
+def is_well_conditioned(data: TrainingSet) -> bool:
+    """Whether the rows are many, and no dense column is nearly a mixture of the others."""
+    sample = np.asarray(data.batches[0].x)
+    sample = sample[:, sample.std(axis=0) > 0]
+    if data.n_rows < 10_000 or sample.size == 0:
+        return False
+    return bool(np.linalg.cond(np.atleast_2d(np.corrcoef(sample.T))) < 300)
 
 
 def most_epochs(data: TrainingSet, recipe: Recipe) -> int:
