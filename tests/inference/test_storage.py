@@ -7,7 +7,7 @@ import fsspec
 import numpy as np
 import pyarrow as pa
 import pytest
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 from safetensors.numpy import load_file, save_file
 
 import torchmedieval
@@ -220,3 +220,24 @@ def test_labels_given_as_a_matrix_come_back_as_one_after_loading(tmp_path):
     classifier = TextClassifier().fit(texts, matrix)
     predicted = torchmedieval.load(classifier.save(tmp_path)).predict(texts)
     assert predicted.shape == (60, 2) and np.array_equal(predicted, classifier.predict(texts))
+
+
+def test_a_full_disk_names_the_file_and_leaves_nothing(tmp_path, monkeypatch):
+    def fill_the_disk(arrays, path, metadata):
+        path.write_bytes(b"half")
+        raise SafetensorError("I/O error: No space left on device")
+
+    monkeypatch.setattr(storage, "save_file", fill_the_disk)
+    with pytest.raises(OSError, match="No space") as caught:
+        TextClassifier(bits=10).fit(*labelled_texts(20)).save(tmp_path / "a/b")
+    assert caught.value.filename == str(tmp_path / "a/b/model.safetensors")
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_url_whose_client_is_missing_names_it(monkeypatch):
+    def without_client(url, **options):
+        raise ImportError('HTTPFileSystem requires "requests" and\n"aiohttp" to be installed')
+
+    monkeypatch.setattr(fsspec, "url_to_fs", without_client)
+    with pytest.raises(InputError, match=r'^https://models\.invalid/m: .* and "aiohttp" to be'):
+        torchmedieval.load("https://models.invalid/m")
