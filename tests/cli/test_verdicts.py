@@ -132,14 +132,19 @@ def test_each_passage_is_scored_as_a_text_of_its_own(say, model, tmp_path):
     assert (empty["id"], empty["end"], empty["label"]) == ("b", 0, None)
 
 
+def modules_after(code):
+    command = [sys.executable, "-c", f"{code}; import sys; print(*sys.modules)"]
+    return set(subprocess.run(command, capture_output=True, text=True).stdout.split())
+
+
 def test_predict_imports_nothing_heavy(model):
     arguments = ["predict", "--model", model, "--passages", "--text", "dixo"]
-    script = f"import sys, torchmedieval.cli as c; c.execute({arguments}); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
-    assert "numba" in loaded.split()
-    # Numba itself looks at SciPy's top level and its linear algebra.
-    heavy = {"torch", "sklearn", "pandas", "matplotlib", "scipy.sparse", "scipy.optimize", "jinja2"}
-    assert not heavy & set(loaded.split())
+    loaded = modules_after(f"import torchmedieval.cli as c; c.execute({arguments})")
+    assert "numba" in loaded
+    # Numba itself imports SciPy's linear algebra, which in older versions imports scipy.sparse.
+    heavy = {"torch", "sklearn", "pandas", "matplotlib", "scipy.optimize", "jinja2"}
+    heavy |= set() if "scipy.sparse" in modules_after("import scipy.linalg") else {"scipy.sparse"}
+    assert not heavy & loaded
 
 
 def test_explain_imports_no_torch(model, tmp_path):
