@@ -7,3 +7,4 @@ data:
   label: copied
 features:
   ngrams: {bits: 17}
+optimizer: {epochs: 4}

@@ -1,7 +1,13 @@
 # The bundled `period` model: seven classes, from 13c to contemporary, and not-spanish.
 extends: medieval.yaml
 data:
+  train: [corpus/train.jsonl.gz, corpus/abbreviated-train.jsonl.gz, corpus/respelt.jsonl.gz]
+  validation: corpus/validation.jsonl.gz
+  test: corpus/test.jsonl.gz
   label: period
+  weight: null
   positive: null
+  class_weights: balanced
 features:
-  ngrams: {bits: 18, passage_words: 24, join_brackets: true}
+  ngrams: {characters: [2, 5], bits: 18, passage_words: 24}
+seed: 0

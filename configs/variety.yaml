@@ -2,4 +2,3 @@
 extends: period.yaml
 data:
   label: variety
-  class_weights: balanced

@@ -6,5 +6,6 @@ data:
   test: [corpus/dated-test.jsonl.gz, corpus/edited-test.jsonl.gz]
   label: composed
   target: number
+  class_weights: null
 features:
-  ngrams: {bits: 18, passage_words: 400, train_on_passages: false}
+  ngrams: {passage_words: 50}

@@ -38,7 +38,7 @@ class TextRegressor(TextEstimator):
         return self._fit(X, labelled, config, base, groups, sample_weight)
 
     def predict(self, X: Any) -> np.ndarray:
-        """[texts]: the expected value."""
+        """[texts]: a value for each."""
         return self._decisions(X)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> np.ndarray:

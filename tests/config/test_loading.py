@@ -97,7 +97,7 @@ def test_a_path_may_start_from_the_configs_folder(load, tmp_path):
 
 def test_a_bundled_recipe_on_other_data_drops_its_own_held_out_files(load):
     data = load_config("medieval", {"data.train": "mine.csv"}).data
-    assert (data.validation, data.test) == (0.1, ())
+    assert (data.validation, data.test, data.weight) == (0.1, (), None)
     assert load("extends: medieval\ndata: {train: mine.csv}").data == data
     assert load("data: {test: a.csv}", **{"data.train": "b.csv"}).data.test == ("a.csv",)
     assert load_config("post", {"data.train": "mine.csv"}).data.note is None

@@ -123,6 +123,7 @@ def test_each_file_has_the_works_of_its_split_that_have_its_label(mirror, tmp_pa
         "composed": "1250-1275",
         "copied": "1300",
         "estimated": "",
+        "weight": 1,
         "work": "old #1",
         "source": "o/r",
         "witness": "old #1.txt",

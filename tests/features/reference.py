@@ -115,8 +115,7 @@ def row(text, config):
             seen, seed = set(), 0xA4093822299F31D0 + (gap - 1 << 40)
             for first, second in zip([0] * gap + hashes, hashes, strict=False):
                 column = hashed([first >> 32, second], seed) >> shift
-                values[0 if column in seen and not by_word else column] += value * (
-                    1 if by_word else 3 - gap
-                )
+                is_dropped = column in seen and not by_word and config.passage_words > 16
+                values[0 if is_dropped else column] += value * (1 if by_word else 3 - gap)
                 seen.add(column)
     return values

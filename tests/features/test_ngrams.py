@@ -31,6 +31,7 @@ FORMAT_1 = {
 CONFIGS = st.sampled_from(
     [
         SMALL,
+        replace(SMALL, passage_words=17),
         replace(SMALL, **FORMAT_1),
         replace(SMALL, accented="ñ", skipgrams=False),
         replace(SMALL, characters=None, bigrams=False, accented="", numbers=False),

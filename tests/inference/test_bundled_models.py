@@ -13,6 +13,14 @@ from torchmedieval.inference.storage import BUNDLED
 
 OLD = "E el rey, desque ovo oydo aquesto, mandó que le troxiessen el cavallero, ca mucho lo amava."
 NEW = "El ayuntamiento aprobó ayer un presupuesto que amplía las líneas de autobús nocturno."
+VARIETIES = {
+    "castilian": NEW,
+    "catalan": "L'ajuntament va aprovar ahir un pressupost que amplia les línies d'autobús.",
+    "galician-portuguese": "A câmara aprovou ontem um orçamento que alarga as linhas noturnas.",
+    "latin": "Notum sit omnibus quod ego dono vobis hereditatem meam in perpetuum habendam.",
+    "other": "The council approved a budget yesterday that extends the night bus routes.",
+}
+MODELS = ("medieval", "period", "variety", "year", "copy-year")
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +39,32 @@ def test_model_written_sentences(medieval):
     assert old in ("13c", "14c", "15c") and new == "contemporary"
 
 
+def test_years_and_varieties_of_model_written_sentences():
+    for name in ("year", "copy-year"):
+        model = torchmedieval.load(name)
+        (old, new), intervals = model.predict([OLD, NEW]), model.predict_interval([OLD, NEW])
+        assert 1200 < old < 1500 and new > 1900
+        assert intervals[0, 1] < intervals[1, 0]
+    assert torchmedieval.load("variety").predict([*VARIETIES.values()]).tolist() == [*VARIETIES]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_an_editors_conventions_change_no_score(name):
+    model = torchmedieval.load(name)
+    score = model.predict_interval if "year" in name else model.predict_proba
+    edited = [OLD.replace("que", f"q{start}ue{end}") for start, end in ("<>", "()", "[]")]
+    edited += [OLD.upper(), OLD.replace("ó", "o"), OLD.replace(",", ""), OLD.replace("s", "ſ")]
+    edited += [OLD.replace("E el", "⁊ el"), OLD.replace("rey,", "rey 1987")]
+    np.testing.assert_allclose(score(edited), score([OLD] * len(edited)), rtol=1e-5)
+
+
+def test_a_charter_with_marked_expansions_is_medieval(medieval):
+    charter = (
+        "Conosçuda cosa sea a q<u>a<n>tos la viere<n> q<ue> nos el abbat no<n> tenemos t<ier>ra"
+    )
+    assert medieval.predict([charter]).tolist() == ["medieval"]
+
+
 def test_other_scripts_digits_and_code_are_not_medieval(medieval):
     texts = [
         "Сегодня хорошая погода",
@@ -42,13 +76,13 @@ def test_other_scripts_digits_and_code_are_not_medieval(medieval):
     assert set(medieval.predict(texts)) == {"other"}
 
 
-@pytest.mark.parametrize("name", ["medieval", "period"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_model_has_the_features_of_its_config(name):
     assert torchmedieval.load(name).trained_.featuriser.config == load_config(name).features
 
 
 def test_sizes():
-    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 26e6
+    assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 25e6
     assert Path(data_path("bundled:passages.csv")).stat().st_size < 500e3
 
 
@@ -71,8 +105,9 @@ def test_an_editors_conventions_change_few_verdicts(medieval, dev, dropped):
 def test_real_files(medieval, real_data):
     with (real_data / "files/labels.tsv").open(encoding="utf-8") as file:
         labels = {row["file"]: row["label"] for row in csv.DictReader(file, delimiter="\t")}
-    borderline = ("TEXT.LZ1.txt", "Auto RM.xml")
     for name, label in labels.items():
-        if label != "mixed" and name not in borderline and not name.endswith(".xlsx"):
+        if label != "mixed" and not name.endswith(".xlsx"):
             (table,) = read_records([str(real_data / "files" / name)])
             assert medieval.predict(table["text"]).tolist() == [label], name
+    (table,) = read_records([str(real_data / "faults/text/expansions.txt")])
+    assert medieval.predict(table["text"]).tolist() == ["medieval"]

@@ -58,7 +58,7 @@ def make_config(settings: dict[str, Any], overrides: Mapping[str, Any], places: 
 
 
 def _drop_replaced_data(data: dict[str, Any], places: Places) -> None:
-    """A bundled config's note and held-out files belong to its training data, and go with it.
+    """A bundled config's note, weights and held-out files go with its training data.
 
     They are recognised by their values, so the same holds in a copy of the config.
     """
@@ -70,7 +70,7 @@ def _drop_replaced_data(data: dict[str, Any], places: Places) -> None:
         written = _settings_in(config, {}).get("data") or {}
         return [v if isinstance(v, list) else [v] for v in map(written.get, ("train", key))]
 
-    for key in {"note", "validation", "test"} & data.keys():
+    for key in {"note", "weight", "validation", "test"} & data.keys():
         is_share = str(data[key]).replace(".", "").isdigit()
         if is_share or origin(key) == origin("train") or not origin(key).is_file():
             continue

@@ -31,6 +31,21 @@ def has_clear_label(part: Part) -> bool:
     return first > LAST_MEDIEVAL_YEAR or (last <= LAST_MEDIEVAL_YEAR and not is_late_copy)
 
 
+def weight(part: Part) -> float:
+    """How much a row counts when `medieval` is trained.
+
+    Prints of 1480-1549 are much alike. At full weight, the later ones cost many of the earlier
+    their label, so the border is learnt mostly from the years on either side of 1501-1549.
+    """
+    if not part.composed:
+        return 1
+    composed = middle(part.composed)
+    if composed > LAST_MEDIEVAL_YEAR:
+        return 0.2 if composed < 1550 else 1.5 if composed <= 1620 else 1
+    copied = middle(part.copied) if part.copied else 0
+    return 0 if copied > LAST_MEDIEVAL_YEAR else 2 if copied >= 1480 else 1
+
+
 def write_split(
     split: str, passages: Sequence[Passage], copies: Mapping[str, Sequence[Passage]], folder: Path
 ) -> dict[str, Count]:
@@ -61,6 +76,7 @@ def write_rows(passages: Sequence[Passage], path: Path) -> Count:
                 "composed": part.composed or None,
                 "copied": part.copied or None,
                 "estimated": part.estimated,
+                "weight": float(weight(part)),
                 "work": part.work,
                 "source": part.file.repository,
                 "witness": part.file.path,

@@ -19,6 +19,7 @@ from torchmedieval.features.matrix import NgramMatrix
 # With `weighting: features`, each character n-gram is worth 1, and the others these.
 WORD_VALUE, BIGRAM_VALUE, SKIPGRAM_VALUE = 2, 2, 1
 WORD_SQUARES = 8  # roughly what those add to a row's squared length, for each token
+SHORT_WINDOW = 16  # in so few words a pair hardly ever repeats, so no time is spent on looking
 
 
 def ngram_alphabet(config: NgramConfig) -> Alphabet:
@@ -68,7 +69,8 @@ def ngram_matrix(tokens: Tokens, config: NgramConfig) -> tuple[NgramMatrix, np.n
     for gap in range(1, 1 + config.bigrams * (1 + config.skipgrams)):
         columns, value = hash_pairs(tokens.ids, windows, tokens.hashes, gap, shift), 1
         if not by_word:
-            drop_repeats(columns, windows)
+            if config.passage_words > SHORT_WINDOW:
+                drop_repeats(columns, windows)
             value = BIGRAM_VALUE if gap == 1 else SKIPGRAM_VALUE
         pairs.append(Bags(columns, windows, values * value))
     words = Bags(ids, windows, values)

@@ -25,6 +25,7 @@ Node = Annotated[int, Field(ge=0, lt=1 << 31)]
 class Bins:
     smoothing: Annotated[float, Field(gt=0)]
     coverage: Annotated[tuple[Annotated[float, Field(ge=0, le=1)], ...], Field(min_length=2)]
+    sharpness: Annotated[float, Field(gt=0, le=100)] = 1.0
 
 
 @dataclass(frozen=True, config=STRICT)
@@ -68,7 +69,7 @@ class Metadata:
         centres = np.array(self.classes, float)
         if self.bins is None or not (np.diff(centres) > 0).all():
             raise ValueError("bins")
-        return Number(centres, self.bins.smoothing, self.bins.coverage)
+        return Number(centres, self.bins.smoothing, self.bins.coverage, self.bins.sharpness)
 
 
 def describe(trained: TrainedModel) -> dict[str, Any]:
@@ -78,10 +79,13 @@ def describe(trained: TrainedModel) -> dict[str, Any]:
     own_code = {"extractor": featuriser.extractor is not None, "module": is_own}
     tree = target.children.tolist() if isinstance(target, Tree) else None
     converted = Converted(featuriser.fasttext.hashing, tree) if featuriser.fasttext else None
+    bins = None
+    if isinstance(target, Number):
+        bins = Bins(target.smoothing, target.coverage, target.sharpness)
     metadata = Metadata(
         "indicators" if isinstance(target, Indicators) else target.kind,  # type: ignore[arg-type]
         trained.classes.tolist(),
-        Bins(target.smoothing, target.coverage) if isinstance(target, Number) else None,
+        bins,
         replace(featuriser.config, ngrams=None if converted else featuriser.ngrams),
         trained.network,
         weights.n_dense,

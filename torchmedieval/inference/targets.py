@@ -11,6 +11,7 @@ import numpy as np
 
 SMOOTHING = 0.2  # a number's label is spread over the bins within about this many deviations
 MOST_BINS = 32
+RANGE_SHARPNESS = 3.0
 
 
 def log_sigmoid(z: np.ndarray) -> np.ndarray:
@@ -151,6 +152,7 @@ class Number(Classes):
     # For evenly spaced levels from 0 to 1, the central share of a prediction's probability that
     # held the true value that often on held-out rows.
     coverage: tuple[float, ...] = (0.0, 1.0)
+    sharpness: float = 1.0  # the value is the mean under pᵏ: at 1 the expected one, at ∞ the mode
 
     kind = "number"
 
@@ -159,12 +161,15 @@ class Number(Classes):
         """A bin for each value if they are few. Else the bins are narrower where rows are many."""
         values = np.sort(y[np.isfinite(y)])
         centres = np.unique(values)
-        if len(centres) > MOST_BINS or (y[:, 0] < y[:, 1]).any():
+        has_ranges = (y[:, 0] < y[:, 1]).any()
+        if len(centres) > MOST_BINS or has_ranges:
             ranks = (values.searchsorted(centres) + values.searchsorted(centres, "right")) / 2
             places = _from_0_to_1(ranks) + _from_0_to_1(centres)
             centres = np.interp(np.linspace(0, 2, MOST_BINS), places, centres)
         spread = np.interp(values, centres, np.arange(len(centres))).std()
-        return Number(centres, float(SMOOTHING * spread))
+        # Wide ranges give a prediction long tails, which would pull its value to the middle.
+        sharpness = RANGE_SHARPNESS if has_ranges else 1.0
+        return Number(centres, float(SMOOTHING * spread), sharpness=sharpness)
 
     @property
     def edges(self) -> np.ndarray:
@@ -174,11 +179,13 @@ class Number(Classes):
         return np.concatenate([[first], between, [last]])
 
     def decide(self, logits: np.ndarray, blank: np.ndarray, threshold: Any) -> np.ndarray:
-        """The expected value."""
-        return self.probabilities(logits) @ self.classes
+        return self.value(logits)
+
+    def value(self, logits: np.ndarray) -> np.ndarray:
+        return self.probabilities(logits * self.sharpness) @ self.classes
 
     def interval(self, logits: np.ndarray, level: float = 0.9) -> np.ndarray:
-        """[rows, 2], which holds the true value in `level` of the rows, and the expected one."""
+        """[rows, 2], which holds the true value in `level` of the rows, and the predicted one."""
         share = np.interp(level, np.linspace(0, 1, len(self.coverage)), self.coverage)
         p = self.probabilities(logits)
         below, rows, ends = p.cumsum(axis=1) - p, np.arange(len(p)), []
@@ -186,7 +193,7 @@ class Number(Classes):
             bins = ((below <= wanted).sum(axis=1) - 1).clip(0)
             inside = ((wanted - below[rows, bins]) / p[rows, bins].clip(1e-300)).clip(0, 1)
             ends.append(self.edges[bins] + inside * np.diff(self.edges)[bins])
-        value = p @ self.classes
+        value = self.value(logits)
         ends = [np.minimum(ends[0], value), np.maximum(ends[1], value)]
         return np.column_stack(ends).clip(self.classes[0], self.classes[-1])
 
