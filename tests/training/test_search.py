@@ -115,6 +115,15 @@ def test_patience_keeps_the_best_epochs_model(tmp_path):
     assert losses[-1] > min(losses) + 2e-3
 
 
+def test_a_row_counts_for_the_threshold_as_often_as_its_weight_says():
+    random, wanted = np.random.default_rng(0), ThresholdConfig(precision=0.8)
+    y, weights = random.integers(2, size=60), random.integers(1, 9, size=60)
+    logits = 2 * y + random.normal(size=60)
+    repeated = choose_threshold(logits.repeat(weights), y.repeat(weights), wanted)
+    assert choose_threshold(logits, y, wanted, weights) == repeated
+    assert choose_threshold(logits, y, wanted) != repeated
+
+
 def test_the_threshold_is_stored_and_reaches_its_precision(tmp_path):
     held_out = rows(300, noise=0.7, seed=1)
     settings = {"threshold.precision": 0.97, "calibrate": True}

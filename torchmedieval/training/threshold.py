@@ -17,12 +17,13 @@ SUREST_LOGIT = 30  # beyond it, a probability is too close to 1 to be stored
 def choose_thresholds(scores: Scores, rows: LabelledRows, wanted: ThresholdConfig) -> Any:
     """One for the positive class, or one for each of several labels."""
     if rows.kind == "class":
-        return choose_threshold(scores.logits[:, 0], rows.y, wanted)
-    pooled = choose_threshold(scores.logits.ravel(), rows.y.ravel(), wanted)
+        return choose_threshold(scores.logits[:, 0], rows.y, wanted, rows.weights)
+    each = None if rows.weights is None else rows.weights.repeat(rows.y.shape[1])
+    pooled = choose_threshold(scores.logits.ravel(), rows.y.ravel(), wanted, each)
     thresholds = []
     for logits, y in zip(scores.logits.T, rows.y.T, strict=True):
         try:
-            own = choose_threshold(logits, y, wanted)
+            own = choose_threshold(logits, y, wanted, rows.weights)
         except InputError:  # no row has the label, or it is never that precise
             own = pooled
         # A rare label's own threshold is mostly chance, so it leans on that of all together.
@@ -32,8 +33,10 @@ def choose_thresholds(scores: Scores, rows: LabelledRows, wanted: ThresholdConfi
     return tuple(thresholds)
 
 
-def choose_threshold(logits: np.ndarray, y: np.ndarray, wanted: ThresholdConfig) -> float:
-    ranking = rank(logits.clip(-SUREST_LOGIT, SUREST_LOGIT), y == 1)
+def choose_threshold(
+    logits: np.ndarray, y: np.ndarray, wanted: ThresholdConfig, weights: np.ndarray | None = None
+) -> float:
+    ranking = rank(logits.clip(-SUREST_LOGIT, SUREST_LOGIT), y == 1, weights)
     if not ranking.has_both:
         raise InputError("threshold: the validation rows must hold both classes")
     if wanted.precision:

@@ -61,7 +61,7 @@ def new_characters(data: U8, entries: U32, start: int) -> tuple[I64, int]:
     stop, found, count = u64(len(data)), np.empty(NEW_AT_A_TIME + LANES, np.int64), 0
     for block in range(u64(start), stop, u64(LANES)):
         if count >= NEW_AT_A_TIME:
-            return found[:count], np.int64(block)
+            return found[:count], int(np.int64(block))
         firsts = u64(0)  # a bit for each byte that begins a character beyond the Latin ones
         if block + u64(LANES) <= stop:
             firsts = lanes_above(data, u64(block), LAST_LATIN_BYTE)
