@@ -163,5 +163,6 @@ def test_tune_says_which_recipe_won_and_keeps_what_the_user_set(tmp_path):
     assert [recipe["name"] for recipe in recipes] == ["defaults", "words alone"]
     (chosen,) = (recipe for recipe in recipes if recipe["chosen"])
     assert chosen["log_loss"] == min(recipe["log_loss"] for recipe in recipes)
+    assert chosen["log_loss"] == pytest.approx(result.metrics["validation"]["log_loss"])
     is_words_alone = result.trained.featuriser.ngrams.characters is None
     assert is_words_alone == (chosen["name"] == "words alone")

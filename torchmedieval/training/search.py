@@ -127,6 +127,8 @@ def select(
     module: ModuleFactory | None = None,
 ) -> Selected:
     """Train on `examples` as the config says. `validation` holds the rows of its files, if any."""
+    if config.tune:  # recipes differ in how sure they are, so they are compared once calibrated
+        config = replace(config, calibrate=True)
     target = make_target(examples.kind, examples.classes, examples.y)
     if base and base.target.kind == "number":
         target = base.target  # with its bins

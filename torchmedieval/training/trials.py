@@ -81,16 +81,14 @@ def judge(trial: Trial, rows: LabelledRows) -> Outcome:
         weights = np.ones(len(rows)) if rows.weights is None else rows.weights
         return weights * class_weights(rows, config, weights)
 
-    # Recipes differ in how sure they are, so `tune` compares their losses once calibrated.
-    if config.calibrate or config.tune:
+    if config.calibrate:
         all_scores, parts = zip((scores, rows), *trial.lines, strict=True)
         y, weights = np.concatenate([p.y for p in parts]), np.concatenate([*map(weights_of, parts)])
         temperature = fit_temperature(Scores.join(all_scores, target), y, weights)
-    calibrated, weights = scores.calibrated(temperature), weights_of(rows)
-    loss = np.average(target.losses(calibrated.logits, rows.y), weights=weights)
+    scores, weights = scores.calibrated(temperature), weights_of(rows)
+    loss = np.average(target.losses(scores.logits, rows.y), weights=weights)
     errors = target.errors(target.decide(scores.logits, scores.blank, 0.5), rows.y)
     error = np.average(errors, weights=rows.weights)
-    scores = calibrated if config.calibrate else scores
     # A number's loss depends on how far its labels were spread, so its squared error decides.
     criterion = np.average(errors**2, weights=weights) if target.kind == "number" else loss
     return Outcome(trial, scores, temperature, float(loss), float(error), float(criterion))
