@@ -44,7 +44,7 @@ def main() -> None:
         print(f"| {name} | {rows:,} | {error:.1%} | {seconds:.1f} | {rate:.3g} |", flush=True)
 
     def step(name: str, config: str, rows: pa.Table, labels=None, **overrides) -> None:
-        classifier = TextClassifier(load_config(config, overrides))
+        classifier = TextClassifier(load_config(config, overrides | {"data.train": []}))
         labels = rows["label"] if labels is None else labels
         classifier.fit(rows[:40], labels[:40])  # imports, compiling and loading are not timed
         start = perf_counter()

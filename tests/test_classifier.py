@@ -181,3 +181,10 @@ def test_scoring_imports_no_heavy_library():
         "assert not {'pandas', 'sklearn', 'matplotlib', 'tensorboard'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("name", ["medieval", "period", "variety", "l2"])
+def test_a_bundled_recipe_trains_on_ones_own_texts(name):
+    texts, labels = labelled_texts(120)
+    labels = ["medieval" if label == "old" else "other" for label in labels]
+    assert TextClassifier(name).fit(texts, labels).score(texts, labels) > 0.9

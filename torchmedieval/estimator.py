@@ -212,4 +212,5 @@ class TextEstimator:
             return make_config(asdict(self.config), overrides, {})
         if isinstance(self.config, dict):
             return make_config(deepcopy(self.config), overrides, {})
-        return load_config(self.config, overrides)
+        # The texts replace the config's training files, and what a bundled one says of those.
+        return load_config(self.config, overrides | {"data.train": []})
