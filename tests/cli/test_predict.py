@@ -9,20 +9,8 @@ import pytest
 
 from tests.made_up import OWN, write
 from tests.models import LABELS, NEW, OLD, saved, trained
-from torchmedieval.cli import execute
 from torchmedieval.formats.texts import as_batches
 from torchmedieval.inference import storage
-
-
-@pytest.fixture
-def say(capsys):
-    def say(*arguments, status=0):
-        capsys.readouterr()
-        assert execute([str(argument) for argument in arguments]) == status
-        printed = capsys.readouterr()
-        return printed.err if status == 2 else printed.out
-
-    return say
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ import pytest
 
 from tests.made_up import HOSTILE, columns, rows, train, write
 from torchmedieval import load
-from torchmedieval.cli import execute
 from torchmedieval.config.loading import data_path, load_config
 from torchmedieval.reports.run_files import run_and_report as run
 
@@ -25,17 +24,6 @@ def model(tmp_path_factory):
 @pytest.fixture(scope="module")
 def post(tmp_path_factory):
     return str(run(load_config("post"), tmp_path_factory.mktemp("post")).folder)
-
-
-@pytest.fixture
-def say(capsys):
-    def say(*arguments, status=0):
-        capsys.readouterr()
-        assert execute([str(argument) for argument in arguments]) == status
-        printed = capsys.readouterr()
-        return printed.err if status == 2 else printed.out
-
-    return say
 
 
 def test_evaluate_by_field_and_length(say, model, tmp_path):

@@ -58,7 +58,6 @@ def ordered_classes(labels: Iterable[Any], positive: str | None) -> np.ndarray:
     classes = [distinct[index] for index in sorted_order(distinct)]
     if positive is not None and len(classes) == 2:
         classes.append(classes.pop(class_index(positive, classes, "data.positive")))
-    check_positive(classes, positive)
     return as_array(classes)
 
 

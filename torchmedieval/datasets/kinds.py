@@ -10,12 +10,13 @@ from torchmedieval.datasets.label_check import (
     COLUMN_NAME,
     MISSING,
     MISSING_NUMBER,
-    NUMBER,
     are_fractions,
+    is_half,
 )
 from torchmedieval.datasets.ranges import any_overlap, read_ranges
 from torchmedieval.errors import InputError
 from torchmedieval.formats import label_key
+from torchmedieval.formats.records import NUMBER
 
 KINDS = {"class": "one class", "labels": "several labels", "number": "a number"}
 SEPARATORS = "#;|,"  # doccano's comes first
@@ -102,7 +103,7 @@ def joined_cells(names: dict[int, str]) -> list[int]:
         for index in splittable
         for parts in (split(names[index], mark) for mark in SEPARATORS)
         if len(parts) > 1 and keys.issuperset(map(label_key, parts))
-        if not (NUMBER.fullmatch(names[index]) and names[index].endswith(",5"))  # a half
+        if not is_half(names[index])
     ]
 
 

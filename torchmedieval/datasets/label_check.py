@@ -10,8 +10,8 @@ from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.errors import InputError
 from torchmedieval.formats import label_key
 from torchmedieval.formats.columns import listing, quoted
+from torchmedieval.formats.records import NUMBER
 
-NUMBER = re.compile(r"[+-]?(\d+([.,]\d*)?|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 # Exact spellings, as `nan` and `na` are language codes and `none` is a common class.
 MISSING = re.compile(r"NaN|<NA>|\\N|NULL|#N/A|#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!)")
 MISSING_NUMBER = re.compile(r"na|nan|n/a|none|null|[?.-]", re.IGNORECASE)
@@ -121,7 +121,7 @@ def _joined(names: list[str], counts: np.ndarray, known: Collection[str]) -> dic
     rows_of |= dict.fromkeys(map(key, known), np.inf)
     joined = {}
     for index, name in enumerate(names):
-        if NUMBER.fullmatch(name) and name.endswith(",5"):  # a half, with a decimal comma
+        if is_half(name):
             continue
         for separator in (SEPARATOR, *WEAK_SEPARATORS):
             if len(parts := set(map(key, separator.split(name))) - {""}) < 2:
@@ -144,3 +144,8 @@ def _missing(names: list[str]) -> dict[int, str]:
         for index, name in enumerate(names)
         if MISSING.fullmatch(name) or (among_numbers and MISSING_NUMBER.fullmatch(name))
     }
+
+
+def is_half(name: str) -> bool:
+    """Such as 3,5, with a decimal comma."""
+    return bool(NUMBER.fullmatch(name)) and name.endswith(",5")

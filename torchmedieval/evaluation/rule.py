@@ -9,7 +9,7 @@ import pyarrow as pa
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.evaluation.condition import Condition, parse_condition
 from torchmedieval.features.featuriser import Featuriser
-from torchmedieval.features.matrix import NgramMatrix
+from torchmedieval.features.matrix import dense_part
 from torchmedieval.system.parallel import ordered_map
 
 # A name and the comparison after it, which tell a rule from a model's path.
@@ -25,7 +25,7 @@ class Rule:
 
     def decide(self, table: pa.Table) -> np.ndarray:
         x, names = self.featuriser.transform(table)[0], self.featuriser.names
-        dense = np.asarray(x.dense if isinstance(x, NgramMatrix) else x)
+        dense = np.asarray(dense_part(x))
         return self.condition.holds(lambda name: dense[:, names.index(name)]).astype(np.int64)
 
     def decide_all(self, examples: LabelledRows) -> np.ndarray:

@@ -133,11 +133,8 @@ def of_split(files: Sequence[File], splits: dict[Step, str], wanted: str | None)
     if not splits or wanted is None:
         return files
     # Held out at any level is held out: train/dev.csv is for validation.
-    own = [
-        next((splits[s] for s in located(file) if splits.get(s, "train") != "train"), None)
-        or next(("train" for step in located(file) if step in splits), None)
-        for file in files
-    ]
+    levels = ([splits[step] for step in located(file) if step in splits] for file in files)
+    own = [next((s for s in met if s != "train"), "train" if met else None) for met in levels]
     if wanted == "train":
         kept = {"train", None}
         if kept.isdisjoint(own):

@@ -129,11 +129,12 @@ def picked(
     values: Iterable[Any], inside: str, source: str, columns: Columns, problems: dict[int, str]
 ) -> Iterator[str]:
     """Each value's cell at the path `inside`, as it would be read from JSON."""
+    required = source in columns.required()
     for row, value in enumerate(values):
         path = jsonl.locate({"": value}, inside)
         record = {source: jsonl.follow({"": value}, path)} if path else {}
         try:
-            yield jsonl.cell(record, source, source in columns.required(), columns)
+            yield jsonl.cell(record, source, required, columns)
         except InputError as error:
             problems[row] = str(error)
             yield ""

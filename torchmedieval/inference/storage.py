@@ -181,7 +181,7 @@ def _assemble_converted(metadata: Metadata, hashing: Hashing, arrays: Arrays) ->
 
 
 def _linear_arrays(weights: LinearWeights) -> Arrays:
-    arrays = {"dense": np.ascontiguousarray(weights.dense), "linear.bias": weights.bias}
+    arrays = {"dense": weights.dense, "linear.bias": weights.bias}
     hashed, n_logits = weights.hashed, len(weights.bias)
     if hashed.dtype != np.int8:
         return arrays | {"hashed": weights.unscaled().astype(np.float16)}

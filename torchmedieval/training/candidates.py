@@ -51,7 +51,7 @@ def candidates(
     continues: bool,
     has_module: bool,
 ) -> list[Candidate]:
-    alphas: list[float | None] = [config.penalty.alpha and config.penalty.alphas[0]]  # type: ignore[list-item]
+    alphas = [None if config.penalty.alpha is None else config.penalty.alphas[0]]
     if config.penalty.kind != "none" and isinstance(config.penalty.alpha, tuple):
         alphas = [*sorted(set(config.penalty.alpha))]
     recipes = {"": {}} if not (config.tune and featuriser.ngrams) else RECIPES

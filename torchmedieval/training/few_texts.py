@@ -13,7 +13,7 @@ from torchmedieval.config.settings import NgramConfig
 from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.features.featuriser import Featuriser
 from torchmedieval.features.matrix import NgramMatrix
-from torchmedieval.inference.passages import cut
+from torchmedieval.inference.passages import cut, text_indices
 from torchmedieval.system.parallel import ordered_map
 
 FEW_TEXTS, LONG_TEXT_BYTES = 20, 10_000  # for each class; at the median
@@ -46,7 +46,7 @@ def with_windows_settled(featuriser: Featuriser, examples: LabelledRows) -> Feat
 
 
 def common_columns(examples: LabelledRows, featuriser: Featuriser) -> np.ndarray | None:
-    """A mask of the hashed columns that half of the texts have, or all those of a class.
+    """A mask of the hashed columns that most of the texts have, or all those of a class.
 
     None if the former are not most of every text's words, as when their languages differ; or if
     a class has no second text to tell its style from its subject by.
@@ -86,7 +86,7 @@ def as_passages(examples: LabelledRows) -> LabelledRows:
 
     def passages(table: pa.Table) -> pa.Table:
         pieces, places = cut(table)
-        counts.append(np.diff(np.flatnonzero(np.append(places[:, 0], 0) == 0)))
+        counts.append(np.bincount(text_indices(places)))
         return pieces
 
     def each(values: np.ndarray) -> np.ndarray:

@@ -71,8 +71,7 @@ def prepare(
     size = config.optimizer.batch_size or batch_size(texts, recipe.sparse_steps, window_words)
     batches, rows = make_batches(texts, featuriser, size, config.seed, base)
 
-    weights = np.ones(len(texts)) if texts.weights is None else texts.weights
-    weights = weights * class_weights(texts, config, rows * weights)
+    weights = text_weights(texts, config, rows)
     total = rows * weights
     pieces = np.array_split(np.arange(len(texts)), 1 + len(texts) * len(target.classes) // 10**6)
     by_class = sum(np.einsum("r,rk->k", total[p], target.membership(texts.y[p])) for p in pieces)
@@ -125,17 +124,18 @@ def with_hashed_columns(
     return replace(data, used=used, scale=scale * factor, mean=mean * factor)
 
 
-def class_weights(examples: LabelledRows, config: Config, counted: np.ndarray) -> np.ndarray:
-    """Each example's weight by its class. `counted` is how much of the loss each has without it."""
+def text_weights(examples: LabelledRows, config: Config, rows: np.ndarray | int = 1) -> np.ndarray:
+    """Each example's own weight, times that of its class. `rows` is how many rows each makes."""
+    own = np.ones(len(examples)) if examples.weights is None else examples.weights
     wanted = config.data.class_weights
     if wanted is None:
-        return np.ones(len(examples))
+        return own
     if examples.kind != "class":
         raise InputError("data.class_weights: each row must have one class; use data.weight")
-    totals = np.bincount(examples.y, counted, len(examples.classes))
+    totals = np.bincount(examples.y, rows * own, len(examples.classes))
     if wanted == "balanced":
-        return totals.sum() / np.count_nonzero(totals) / totals[examples.y]
+        return own * (totals.sum() / np.count_nonzero(totals) / totals[examples.y])
     weights = np.ones(len(totals))
     for name, weight in wanted.items():
         weights[class_index(name, examples.classes, "data.class_weights")] = weight
-    return weights[examples.y]
+    return own * weights[examples.y]

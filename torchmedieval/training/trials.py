@@ -12,7 +12,7 @@ from torchmedieval.training.calibration import fit_temperature
 from torchmedieval.training.candidates import Candidate
 from torchmedieval.training.fitting import Fit
 from torchmedieval.training.stopping import Progress
-from torchmedieval.training.training_set import class_weights
+from torchmedieval.training.training_set import text_weights
 
 
 @dataclass
@@ -76,16 +76,12 @@ class Outcome:
 def judge(trial: Trial, rows: LabelledRows) -> Outcome:
     config, target = trial.candidate.config, trial.scores[0].target
     scores, temperature = Scores.join(trial.scores, target), None
-
-    def weights_of(rows: LabelledRows) -> np.ndarray:
-        weights = np.ones(len(rows)) if rows.weights is None else rows.weights
-        return weights * class_weights(rows, config, weights)
-
     if config.calibrate:
         all_scores, parts = zip((scores, rows), *trial.lines, strict=True)
-        y, weights = np.concatenate([p.y for p in parts]), np.concatenate([*map(weights_of, parts)])
+        y = np.concatenate([part.y for part in parts])
+        weights = np.concatenate([text_weights(part, config) for part in parts])
         temperature = fit_temperature(Scores.join(all_scores, target), y, weights)
-    scores, weights = scores.calibrated(temperature), weights_of(rows)
+    scores, weights = scores.calibrated(temperature), text_weights(rows, config)
     loss = np.average(target.losses(scores.logits, rows.y), weights=weights)
     errors = target.errors(target.decide(scores.logits, scores.blank, 0.5), rows.y)
     error = np.average(errors, weights=rows.weights)

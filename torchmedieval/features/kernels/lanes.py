@@ -7,6 +7,8 @@ padding past the last number in use. Their arguments are Numba's types and LLVM'
 
 from typing import Any
 
+import numba
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -70,6 +72,11 @@ def dot_lanes(_: Any, narrow: Any, start: Any, wide: Any, at: Any) -> Any:
 @intrinsic
 def count_bits(_: Any, bits: Any) -> Any:
     return types.uint64(bits), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@numba.njit(inline="always")
+def lowest_bit(bits: np.uint64) -> np.uint64:
+    return count_bits(~bits & (bits - np.uint64(1)))
 
 
 @intrinsic

@@ -18,9 +18,9 @@ from torchmedieval.features.kernels.lanes import (
     LANES,
     _load,
     _vector,
-    count_bits,
     intrinsic,
     lanes_above,
+    lowest_bit,
 )
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
@@ -83,7 +83,7 @@ def find_nonzero(bits: U32, start: np.uint64, width: np.uint64, places: U64) -> 
     for at in range(u64(0), whole, u64(LANES)):
         mask = lanes_above(bits, start + u64(at), 0)
         while mask:
-            places[count] = u64(at) + count_bits(~mask & (mask - u64(1)))
+            places[count] = u64(at) + lowest_bit(mask)
             count, mask = count + u64(1), mask & (mask - u64(1))
     for at in range(whole, width):
         places[count] = at

@@ -14,6 +14,7 @@ from torchmedieval.features.kernels.lanes import (
     copy_lanes,
     count_bits,
     lanes_above,
+    lowest_bit,
     prefetch,
 )
 
@@ -35,11 +36,6 @@ def _translate(data: U8, pairs: U16) -> U8:
     for at in range(len(source), len(target)):
         target[at] = pairs[data[-1]]  # for an odd byte at the end
     return target.view(np.uint8)
-
-
-@numba.njit(inline="always")
-def _lowest_bit(bits: np.uint64) -> np.uint64:
-    return count_bits(~bits & (bits - ONE))
 
 
 @numba.njit(inline="always")
@@ -69,7 +65,7 @@ def new_characters(data: U8, entries: U32, start: int) -> tuple[I64, int]:
             for lane in range(stop - u64(block)):
                 firsts |= u64(data[u64(block) + lane] > LAST_LATIN_BYTE) << u64(lane)
         while firsts:
-            point = _decode(data, u64(block) + _lowest_bit(firsts), stop)[0]
+            point = _decode(data, u64(block) + lowest_bit(firsts), stop)[0]
             firsts &= firsts - ONE
             found[count] = point
             count += entries[point] == 0
@@ -109,7 +105,7 @@ def _find_edges(
         at, n_edges = n_edges, n_edges + count_bits(turns)
         while turns:
             for _ in range(14):  # unrolled; the next block overwrites any surplus
-                edges[at] = block + _lowest_bit(turns)
+                edges[at] = block + lowest_bit(turns)
                 at, turns = at + ONE, turns & (turns - ONE)
     return n_edges
 
@@ -144,7 +140,7 @@ def tokenise(
             if special == 0 and stop - at >= u64(LANES) and places is None:
                 at, end = at + u64(LANES), end + u64(LANES)  # the fast path: 16 plain bytes
                 continue
-            taken = min(_lowest_bit(special | ONE << u64(LANES)), stop - at)
+            taken = min(lowest_bit(special | ONE << u64(LANES)), stop - at)
             if places is not None:
                 for lane in range(taken):
                     place = np.int64(at + lane) - origin
