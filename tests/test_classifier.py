@@ -183,6 +183,15 @@ def test_scoring_imports_no_heavy_library():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
+def test_training_leaves_the_slow_parts_of_torch_unloaded():
+    program = (
+        "import sys; from torchmedieval import TextClassifier\n"
+        "for c in 'ngrams', 'l2': TextClassifier(c).fit(['yuso', 'hoy'], ['medieval', 'new'])\n"
+        "assert not {'torch._dynamo', 'torch.distributed.tensor', 'sympy'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
 @pytest.mark.parametrize("name", ["medieval", "period", "variety", "l2"])
 def test_a_bundled_recipe_trains_on_ones_own_texts(name):
     texts, labels = labelled_texts(120)

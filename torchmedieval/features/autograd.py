@@ -1,6 +1,5 @@
 """Lets `nn.Linear` take an `NgramMatrix` as its input, and autograd differentiate the product."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,8 +10,6 @@ from torch import Tensor
 from torchmedieval.features.device_bags import DeviceBags
 from torchmedieval.features.kernels.bags import UNSCALED
 from torchmedieval.features.matrix import NgramMatrix
-
-aten = torch.ops.aten
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,54 +79,46 @@ class SparseInput:
 class _Product(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, weight: Tensor, x: SparseInput) -> Tensor:
-        context.x, context.shape = x, weight.shape
+        context.x, context.weight = x, weight
         return torch.from_numpy(x.times(weight.detach().numpy().T))
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, None]:
         """∂L/∂w = Xᵀ·∂L/∂z"""
-        product = SparseGradient(context.shape, [(context.x, gradient.numpy())])
-        return (product if context.x.sparse_gradient else product.multiplied_out()), None
+        x, weight = context.x, context.weight
+        if not x.sparse_gradient:
+            product = torch.zeros(weight.shape[::-1])
+            x.add_transposed(gradient.numpy(), product.numpy())
+            return product.t(), None
+        # Stored here and not returned, as autograd would copy it into a dense tensor.
+        if weight.grad is None:
+            weight.grad = SparseGradient.like(weight)
+        weight.grad.terms.append((x, gradient.numpy()))
+        return None, None
 
 
 class SparseGradient(Tensor):
-    """A sum of products Xᵀ·g, not yet multiplied out.
+    """A sum of products Xᵀ·g, not yet multiplied out. To any other use, its values are NaN.
 
     SGD's `weight.add_(gradient, alpha=-lr)` multiplies them straight into the weights. So a step
     costs as much as the batch has entries, however many weights there are.
     """
 
-    terms: Sequence[tuple[SparseInput, np.ndarray]]
-    __torch_function__: Any = torch._C._disabled_torch_function_impl
-
-    def __new__(
-        cls, shape: torch.Size, terms: Sequence[tuple[SparseInput, np.ndarray]]
-    ) -> "SparseGradient":
-        self = Tensor._make_wrapper_subclass(cls, shape, strides=(1, shape[0]), dtype=torch.float32)
-        self.terms = terms
-        return self
-
-    def add_to(self, weight: Tensor, alpha: float = 1.0) -> Tensor:
-        for x, gradient in self.terms:
-            x.add_transposed(gradient * np.float32(alpha), weight.detach().numpy().T)
-        return weight
-
-    def multiplied_out(self) -> Tensor:
-        return self.add_to(torch.zeros(self.shape[::-1]).t())
+    terms: list[tuple[SparseInput, np.ndarray]]
 
     @classmethod
-    def __torch_dispatch__(  # type: ignore[override]
-        cls, operator: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    def like(cls, weight: Tensor) -> "SparseGradient":
+        self = torch.tensor(torch.nan).expand_as(weight).as_subclass(cls)
+        self.terms = []
+        return self
+
+    @classmethod
+    def __torch_function__(
+        cls, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
     ) -> Any:
-        first = args[0]
-        if operator is aten.detach.default:
-            return cls(first.shape, first.terms)
-        if operator is aten.add.Tensor:  # the penalty's gradient joins the cross-entropy's
-            return cls(first.shape, [*first.terms, *args[1].terms])
-        if (
-            operator is aten.add_.Tensor
-            and not isinstance(first, cls)
-            and first.t().is_contiguous()
-        ):
-            return args[1].add_to(first, **(kwargs or {}))
-        return NotImplemented
+        if function is not Tensor.add_:
+            return super().__torch_function__(function, types, args, kwargs)
+        weight, self = args
+        for x, gradient in self.terms:
+            x.add_transposed(gradient * np.float32(kwargs["alpha"]), weight.detach().numpy().T)
+        return weight

@@ -1,1 +1,1 @@
-"""What we need of the operating system: cores, and files that are whole or absent."""
+"""What we need of the platform: cores, files that are whole or absent, and a quick start."""
