@@ -1,6 +1,7 @@
 """Plain text, whole and by line, and the formats that are thin layers over it."""
 
 import re
+import sys
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from torchmedieval.formats.documents import squeezed
 from torchmedieval.formats.text import decode, in_utf8
 
 SPANISH = "El señor “dixo”: ¿qué cabeça?\nAsí será mañana.\n"
+TOWN = "La población también pidió más información, según explicó el año pasado la compañía."
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
@@ -38,11 +40,29 @@ def test_a_stray_byte_is_named_and_garbles_nothing(write, read):
     [
         ("Mañana habrá más fútbol", "mac_roman"),
         ("Здравствуйте, товарищи", "cp1251"),
+        ("Здравствуйте, товарищи", "koi8_r"),
         ("今天天气很好，我们去公园。", "gbk"),
+        (TOWN, "cp850"),
+        (TOWN, "cp437"),
+        ("L'été dernier, les élèves étaient déjà très fatigués de répéter la leçon.", "cp850"),
+        ("Książę wyjechał wczoraj z miasta, ponieważ już się ściemniało.", "cp1250"),
+        ("Příští týden přijede náš dědeček a přiveze několik věcí.", "cp1250"),
     ],
 )
-def test_other_code_pages(text, encoding):
-    assert decode(text.encode(encoding)) == text
+@pytest.mark.parametrize("before", ["", "A long preface with no accent.\n" * 1000], ids=len)
+def test_other_code_pages(text, encoding, before):
+    assert decode((before + text).encode(encoding)) == before + text
+
+
+def test_an_unclear_code_page_is_named(write, read):
+    path = write("a.txt", "e firiolo en la cabeça con la espada".encode("cp850"))
+    with pytest.raises(InputError, match=r"a\.txt: its encoding is unclear \('cabe‡a' in cp1252"):
+        read(path)
+
+
+def test_utf8_needs_no_detector(monkeypatch):
+    monkeypatch.setitem(sys.modules, "chardet", None)
+    assert decode(SPANISH.encode()) == SPANISH
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])

@@ -4,49 +4,82 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from itertools import chain, filterfalse, islice, repeat
 
 import numpy as np
 
 from torchmedieval.errors import InputError
+from torchmedieval.formats.columns import quoted
 from torchmedieval.formats.streams import CutShort, LineBlock
 
-# One code page for each script. A second Latin one, such as Windows-1250, turns a short text's
-# "señor" into "seńor"; Mac Roman cost 1 of 442 Spanish passages in Windows-1252, and DOS 8.
 ENCODINGS = """utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be
-    cp1252 iso8859-1 mac-roman cp1251 cp1253 cp1255 cp1256 cp874
-    gb18030 big5hkscs cp932 euc_jis_2004 cp949"""
+    cp1252 mac-roman cp850 cp1250 iso8859-2 cp852 cp1254 cp1257 cp1251 koi8-r cp866
+    cp1253 iso8859-7 cp1255 cp1256 cp874 gb18030 big5hkscs cp932 euc_jis_2004 cp949"""
 DECLARATION = re.compile(rb"""(?is)\s*<.{0,1000}?(?:encoding|charset)=["']?+(?!utf)""")
+SAMPLE_LINES = 200
+# Windows-1252 is by far the commonest code page, so it wins a tie in chardet's confidence. Another
+# is believed with a clear lead over it, or ten times its confidence. In between, guesses err often.
+TIE, CLEAR_LEAD, CLEAR_RATIO = 0.005, 0.1, 10
 
 
-def encoding_of(data: bytes) -> str:
+def encoding_of(data: bytes, name: str) -> str:
+    if b"\0" in data or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        best = next(iter(confidences(data)))
+        if best.startswith(("utf-16", "utf-32")):
+            return best
+    if data.isascii():
+        return "ascii"
+    # chardet scores only the first 16 kB that it is given, and the first accent may come later.
+    sample = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(data)), SAMPLE_LINES))
+    if is_utf8(sample):
+        return "utf-8"
+    return code_page(data if DECLARATION.match(data) else sample, name)
+
+
+def confidences(data: bytes) -> dict[str, float]:
+    """The encodings that could have written `data`, the likeliest first."""
     import chardet
 
-    guess = chardet.detect(
+    guesses = chardet.detect_all(
         data,
+        ignore_threshold=True,
         include_encodings=None if DECLARATION.match(data) else ENCODINGS.split(),
-        max_bytes=len(data) + 1,  # the first accent may come late
+        max_bytes=len(data) + 1,
         prefer_superset=True,
     )
-    encoding = codecs.lookup(guess["encoding"] or "utf-8").name.removesuffix("-sig")
-    return encoding if encoding.startswith("utf") or not is_damaged_utf8(data) else "utf-8"
+    return {codecs.lookup(g["encoding"] or "utf-8").name: g["confidence"] for g in guesses}
 
 
-def is_damaged_utf8(data: bytes) -> bool:
-    """One stray byte rules UTF-8 out for chardet. It must be refused, and not garble the rest."""
+def is_utf8(data: bytes) -> bool:
+    """Whether most of what is not ASCII reads as UTF-8: one stray byte must not garble the rest."""
     readable = data.decode(errors="ignore")
     stray = len(data) - len(readable.encode())
-    return 0 < stray <= len(readable) - len(readable.encode("ascii", "ignore"))
+    return not stray or stray <= len(readable) - len(readable.encode("ascii", "ignore"))
+
+
+def code_page(data: bytes, name: str) -> str:
+    scores = confidences(data)
+    best, score = next(iter(scores.items()))
+    usual = scores.get("cp1252")
+    if usual is None or score - usual >= CLEAR_LEAD or score > CLEAR_RATIO * usual:
+        return best
+    if score - usual >= TIE:
+        for word in data.split():
+            one, other = word.decode("cp1252", "replace"), word.decode(best, "replace")
+            if one != other:
+                readings = f"{quoted(one)} in cp1252, {quoted(other)} in {best}"
+                raise CutShort(name, f"its encoding is unclear ({readings}); save it as UTF-8")
+    return "cp1252"
 
 
 def in_utf8(chunks: Iterable[bytes], name: str) -> Iterator[bytes]:
     """A file in UTF-8. A byte that does not fit its encoding stays, for its line to be refused."""
     chunks = iter(chunks)
     for chunk in chunks:
-        if chunk.isascii() and not (b"\0" in chunk and encoding_of(chunk).startswith("utf-")):
-            yield chunk  # not UTF-16, so the same in every encoding that the rest could have
+        encoding, rest = encoding_of(chunk, name), chain([chunk], chunks)
+        if encoding == "ascii":
+            yield chunk  # the same in every encoding that the rest could have
             continue
-        encoding, rest = encoding_of(chunk), chain([chunk], chunks)
         if encoding == "utf-8":
             yield from rest
             return
