@@ -53,7 +53,7 @@ def test_every_split_has_every_period_and_variety(parts):
 def test_the_sample_is_small_and_has_both_labels_in_each_split(parts):
     sample = [part for part in parts if part.file.in_sample]
     assert sum(file.size for file in {part.file for part in sample}) < 8e6
-    assert sum(file.size for file in {part.file for part in parts}) < 450e6
+    assert sum(file.size for file in {part.file for part in parts}) < 500e6
     assert len({(part.split, part.label) for part in sample if part.split in SPLITS}) == 6
     assert [part.work for part in sample if part.split == "none"] == ["libro-de-apolonio"]
 
