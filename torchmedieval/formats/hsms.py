@@ -8,6 +8,8 @@ import re
 import string
 import unicodedata
 
+import numpy as np
+
 from torchmedieval.formats.documents import JOIN, Document, document, page_mark
 from torchmedieval.formats.text import from_utf8
 
@@ -27,7 +29,9 @@ LANGUAGES |= {"GER", "GRK", "HEB", "ITL", "LAM", "LAT", "PRT", "PRV"}
 LONGEST_LOAN = 3  # words in another language that still count as part of the sentence
 DEEPEST = 8  # tags nest three or four deep; beyond this, a span is judged with the one around it
 
-TOKEN = re.compile(r"\{=?(?:([A-Z]{2,4})\d*+=?+(?![a-z<])([.:]?) ?)?|\}|\[fol\.([^\[\]\n]*+)\]")
+FOLIO_MARK = re.compile(r"\[fol\.([^\[\]\n]*+)\]")
+# A pattern with one first character is found six times as fast, so each } is first made {}.
+BRACE = re.compile(r"\{(?:(\})|=?(?:([A-Z]{2,4})\d*+=?+(?![a-z<])([.:]?) ?)?)")
 DELETION = re.compile(r"\([^()]{0,3000}+\)")
 HAND = re.compile(r"\^(?:\d++#|#\d++)?")  # [^2#word] is an insertion by the second scribe
 ILLEGIBLE = re.compile(r"\?\?+")
@@ -77,20 +81,30 @@ def clean(markup: str, *, drop_foreign: bool = False) -> str:
 
 def transcription(markup: str, drop_foreign: bool) -> Document:
     folios: list[str] = []
-    text = without_tags(markup, drop_foreign, folios)
-    text = text.replace("((", OPEN)
+    pieces = FOLIO_MARK.split(markup)  # a brace left open must not swallow the pages after it
+    pieces[::2] = [without_tags(page, drop_foreign) for page in pieces[::2]]
+    pieces[1::2] = [page_mark(folios, name.strip()) for name in pieces[1::2]]
+    text = re.sub(r"\(\(", OPEN, "".join(pieces))  # twice as fast as str.replace, for a pair
     for _ in range(2):  # one deletion may hold another
         text = DELETION.sub("", text) if "(" in text else text
-    text = text.replace("))", CLOSE) if ")" in text else text
+    text = re.sub(r"\)\)", CLOSE, text) if ")" in text else text
     for sign, (letters, elsewhere) in ACCENTS.items():
         text = with_sign(text, sign, letters, elsewhere) if "@" in text else text
     for sign, editorial in (("^", HAND), ("?", ILLEGIBLE), ("[", ADDED)):
         text = editorial.sub("", text) if sign in text else text
-    data = text.encode(errors="replace").translate(*SIGNS)
-    text = data.replace(b"c'", "ç".encode()).replace(b"n~", "ñ".encode()).decode()  # the commonest
+    text = with_common_letters(text.encode(errors="replace").translate(*SIGNS))
     text = CALDERON.sub("¶", text) if "%" in text else text
     text = BROKEN_WORD.sub("", BROKEN_AT_FOLIO.sub(JOIN, text))
     return document(with_sign(with_sign(text, "'", APOSTROPHES, "'"), "~", TILDES, "~"), folios)
+
+
+def with_common_letters(data: bytes) -> str:
+    """Decode, with ç and ñ. In UTF-8 each is as long as its code, so it is written over it."""
+    codes = np.frombuffer(data, np.uint8).copy()
+    for (letter, sign), meaning in ((b"c'", "ç"), (b"n~", "ñ")):
+        places = np.flatnonzero((codes[:-1] == letter) & (codes[1:] == sign))
+        codes[places], codes[places + 1] = meaning.encode()
+    return str(codes.data, "utf-8")
 
 
 def with_sign(text: str, sign: str, letters: dict[str, str], elsewhere: str) -> str:
@@ -100,29 +114,23 @@ def with_sign(text: str, sign: str, letters: dict[str, str], elsewhere: str) -> 
     return "".join(resolved) + last
 
 
-def without_tags(markup: str, drop_foreign: bool, folios: list[str]) -> str:
-    """Resolve the `{TAG. ...}` spans and the folio marks."""
-    pieces: list[str] = []
+def without_tags(page: str, drop_foreign: bool) -> str:
+    """Resolve the `{TAG. ...}` spans."""
+    parts = iter(BRACE.split(page.replace("}", "{}")))
+    pieces = [next(parts)]
     stack: list[tuple[str, bool, int]] = []  # each open tag, whether it is kept, where it starts
-    done = 0
-    for token in TOKEN.finditer(markup):
-        if not stack or stack[-1][1]:
-            pieces.append(markup[done : token.start()])
-        done = token.end()
-        sign, name = token[0][0], token[1] or ""
-        if sign == "[" or (name == "CB" and stack and stack[-1][0] in FURNITURE):
-            stack = []  # a brace left open must not swallow the pages after it
-        if sign == "[":
-            pieces.append(page_mark(folios, token[3].strip()))
-        elif sign == "{":
-            is_aside = name in ASIDES or token[2] == ":"  # a colon opens the editor's own words
+    for closes, name, stop, following in zip(parts, parts, parts, parts, strict=True):
+        if not closes:
+            if name == "CB" and stack and stack[-1][0] in FURNITURE:
+                stack = []  # it was left open
+            is_aside = name in ASIDES or stop == ":"  # a colon opens the editor's own words
             stack.append((name, not is_aside and (not stack or stack[-1][1]), len(pieces)))
-        elif sign == "}" and stack:
+        elif stack:
             name, _, start = stack.pop()
             if drop_foreign and name in LANGUAGES and len(stack) < DEEPEST:
                 span = BROKEN_WORD.sub("", "".join(pieces[start:]))
                 if len(span.split(maxsplit=LONGEST_LOAN)) > LONGEST_LOAN:
                     pieces[start:] = [" "]
-    if not stack or stack[-1][1]:
-        pieces.append(markup[done:])
+        if not stack or stack[-1][1]:
+            pieces.append(following)
     return "".join(pieces)

@@ -57,8 +57,9 @@ def read(data: bytes, name: str, columns: Columns) -> Items:
     ]
     for title in chosen:
         where = f"{name}[{title}]" if len(chosen) > 1 else name
+        rows = islice(sheet_rows(sheets[title]), headers[title].line, None)
         try:
-            yield from read_rows(sheet_rows(sheets[title]), headers[title], columns, where)
+            yield from read_rows(rows, headers[title], columns, where)
         except MissingColumn as missing:
             if len(chosen) == 1:
                 raise

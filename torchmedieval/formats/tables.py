@@ -56,7 +56,7 @@ def find_header(rows: Sequence[Row], columns: Columns) -> TableHeader:
 def read_rows(
     rows: Iterable[Row], header: TableHeader, columns: Columns, name: str, marks: str = ""
 ) -> Items:
-    """`marks` is the decimal mark to assume until the numbers show theirs."""
+    """The rows below `header`. `marks` is the decimal mark until the numbers show theirs."""
     names = header.names
     try:
         columns = columns.checked(lambda s: bool(matches(s, names)), [n for n in names if n], name)
@@ -73,7 +73,7 @@ def read_rows(
             indices[source] = names.index(same[0])
     needed = max((indices[source] + 1 for source in columns.required()), default=0)
     for lines, kept, problems in sorted_rows(rows, header, needed):
-        cells = {source: [row[index] for row in kept] for source, index in indices.items()}
+        cells = {source: kept[index :: len(names)] for source, index in indices.items()}
         if columns.label in cells and "Comments" in names:  # doccano joins its labels with #
             cells[columns.label] = list(map(doccano_labels, cells[columns.label]))
         for source in columns.always_numbers:  # with an exponent, 1.234 is not ambiguous
@@ -91,27 +91,29 @@ def doccano_labels(cell: str) -> str:
 
 def sorted_rows(
     rows: Iterable[Row], header: TableHeader, needed: int
-) -> Iterator[tuple[list[int], list[list[str]], dict[int, str]]]:
-    """Batches of full rows with their lines, and of bad ones. Empty rows are neither."""
-    names = header.names
+) -> Iterator[tuple[list[int], list[str], dict[int, str]]]:
+    """Batches of good rows, as lines and cells, and of bad ones. Empty rows are neither.
+
+    The cells are one flat list: a list for each row would keep the garbage collector busy.
+    """
+    names, full = header.names, len(header.names)
     width = max((index + 1 for index, name in enumerate(names) if name), default=0)
+    repeated_header = names if header.line and width > 1 else None
     lines: list[int] = []
-    kept: list[list[str]] = []
+    kept: list[str] = []
     problems: dict[int, str] = {}
     size = 0
     try:
         for line, cells in rows:
-            if line <= header.line:
-                continue
             if isinstance(cells, str):
                 problems[line] = cells
             elif not (joined := "".join(cells)).strip() and (width > 1 or cells != [""]):
                 continue
-            elif len(cells) < needed or (len(cells) > len(names) and overflows(cells, header)):
-                problems[line] = f"the table has {width} columns, and this row {len(cells)}"
-            elif width == 1 or cells != names or not header.line:  # else the header, repeated
+            elif (count := len(cells)) < needed or (count > full and overflows(cells, header)):
+                problems[line] = f"the table has {width} columns, and this row {count}"
+            elif cells != repeated_header:
                 lines.append(line)
-                kept.append(cells + [""] * (width - len(cells)) if len(cells) < width else cells)
+                kept += cells if count == full else (cells + [""] * full)[:full]
                 size += len(joined)
             size += 100
             if size > BLOCK_BYTES:

@@ -88,7 +88,8 @@ class Reader:
         self.deleted_to, self.deleted_from = "", 0  # of an open <delSpan>
         self.is_corpus = self.apparatus_is_beside = self.has_external_dtd = False
         self.entities: dict[str, str | None] = {}
-        self.parser = parser = expat.ParserCreate("utf-8")  # whatever the declaration says
+        # UTF-8, whatever the declaration says. Interning the names costs more than it saves.
+        self.parser = parser = expat.ParserCreate("utf-8", intern=None)
         parser.buffer_text = True
         parser.CharacterDataHandler = self.pieces.append
         parser.StartElementHandler = self.start_root
@@ -101,12 +102,13 @@ class Reader:
         parser.ExternalEntityRefHandler = self.external_entity
 
     def start_root(self, tag: str, attributes: dict[str, str]) -> None:
-        prefix, colon, name = tag.rpartition(":")
+        prefix, _, name = tag.rpartition(":")
         if name not in ROOTS:
             raise InputError(f"XML with the root {quoted(name)}; TEI, ALTO and PAGE are read")
         self.is_corpus = name.startswith("teiCorpus")
-        self.roles |= {prefix + colon + name: role for name, role in self.roles.items()}
-        self.ranks |= {prefix + colon + name: rank for name, rank in RANKS.items()}
+        if prefix:
+            self.roles |= {f"{prefix}:{name}": role for name, role in self.roles.items()}
+            self.ranks |= {f"{prefix}:{name}": rank for name, rank in RANKS.items()}
         self.parser.StartElementHandler = self.start
         self.start(tag, attributes)
 
@@ -209,7 +211,8 @@ class Reader:
         return "grouped lem" if rank <= RANKS["grouped lem"] and tag.endswith("rdgGrp") else tag
 
     def finish_text(self, name: str, even_if_empty: bool = False) -> None:
-        for pieces in (self.pieces, self.transcription):
+        text = Document("")
+        for pieces in filter(None, (self.pieces, self.transcription)):
             marked = "".join(pieces).replace("\n", " ").replace("\t", " ").replace(NEW_LINE, "\n")
             pieces.clear()
             if (text := document(marked, self.pages)).text:
