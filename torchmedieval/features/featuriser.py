@@ -17,6 +17,7 @@ from torchmedieval.features.matrix import Matrix, NgramMatrix
 from torchmedieval.features.named import NamedFeatures
 from torchmedieval.features.ngrams import ngram_alphabet, ngram_matrix
 from torchmedieval.features.pretrained import Encoder, EncoderPin
+from torchmedieval.formats.arrays import to_numpy
 
 Extractor = Callable[[list[str]], Any]  # from texts to an array: [texts, columns]
 
@@ -121,10 +122,11 @@ def _extract(extractor: Extractor, texts: list[str]) -> np.ndarray:
 
 
 def _column(table: pa.Table, name: str) -> pa.ChunkedArray:
-    if name not in table.column_names:
+    if not table.schema.get_all_field_indices(name):  # `column_names` makes a list each time
         raise InputError(f"this model needs a column {name!r}; got {', '.join(table.column_names)}")
     return table[name]
 
 
 def _numbers(table: pa.Table, names: tuple[str, ...]) -> np.ndarray:
-    return np.column_stack([_column(table, name).to_numpy() for name in names])
+    columns = (_column(table, name).combine_chunks() for name in names)
+    return np.column_stack([to_numpy(column, np.float64) for column in columns])

@@ -4,6 +4,7 @@ import codecs
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,9 @@ OBJECT_START = re.compile(rb'\s*\{[ \t]*"')
 WHOLE_LINE = re.compile(rb'^\{".*\}\r?$', re.MULTILINE)
 DOCUMENT = rb'\s*(?:\[\s*\{\s*"|\{[ \t\r]*\n\s*")'
 HALF_A_CHARACTER = re.compile("[\ud800-\udc7f\udd00-\udfff]")  # as where an emoji was cut in two
+
+as_json = json.JSONEncoder(default=str).encode  # json.dumps would make an encoder for each value
+matching_keys = lru_cache(matches)  # most records have the keys of the one before
 
 
 def is_jsonl(head: bytes) -> bool:
@@ -190,11 +194,11 @@ def cell(record: dict[str, Any], source: str, required: bool, columns: Columns) 
         return value
     if source == columns.text:
         raise InputError(f"{source!r} is not a string")
-    if isinstance(value, list | dict) and source != columns.label:
+    if source != columns.label and isinstance(value, list | dict):
         if required:
             raise InputError(f"{source!r} holds several values, not one")
         return ""
-    return json.dumps(value, default=str)
+    return as_json(value)
 
 
 def locate(record: Any, source: str) -> list[str] | None:
@@ -209,7 +213,7 @@ def locate(record: Any, source: str) -> list[str] | None:
     for key in ([head] if head in record else matches(head, record)) if rest else ():
         if inner := locate(record[key], rest):
             return [key, *inner]
-    return matches(source, record)[:1] or None
+    return matching_keys(source, tuple(record))[:1] or None
 
 
 def follow(record: Any, path: Sequence[str]) -> Any:

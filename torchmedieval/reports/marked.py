@@ -1,6 +1,7 @@
 """A text as HTML, with a tag around each coloured word. A book has millions, hence the arrays."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from markupsafe import escape
 
 from torchmedieval.explanation.text import Explanation
-from torchmedieval.formats.arrays import from_numpy, from_strings, from_utf8
+from torchmedieval.formats.arrays import from_numpy, from_strings, from_utf8, to_numpy
 from torchmedieval.formats.texts import batch_slices, utf8_buffers
 from torchmedieval.reports.safe import UNSAFE_IN_RUNNING_TEXT, running_text
 from torchmedieval.system.parallel import ordered_map
@@ -70,10 +71,15 @@ def _mark_tags(shades: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, lis
     powers = np.floor(np.log10(np.abs(weights))) - 2
     units = 10**powers
     digits = (weights / units).round()
-    keys = (powers * 10_000 + digits) * 10 + shades
-    _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-    pairs = zip(shades[first].tolist(), (digits * units)[first].tolist(), strict=True)
-    return which, [f'<mark class="s{shade}" title="{weight:+.3g}">' for shade, weight in pairs]
+    keys = from_numpy((powers * 10_000 + digits) * 10 + shades).dictionary_encode()
+    which, sample = to_numpy(keys.indices, np.int32), np.empty(len(keys.dictionary), int)
+    sample[which] = np.arange(len(which))  # a word with each tag
+    return which, list(map(_mark_tag, shades[sample].tolist(), (digits * units)[sample].tolist()))
+
+
+@lru_cache(1 << 15)
+def _mark_tag(shade: int, weight: float) -> str:
+    return f'<mark class="s{shade}" title="{weight:+.3g}">'
 
 
 def _escaped_pieces(text: str, starts: np.ndarray) -> pa.Array:

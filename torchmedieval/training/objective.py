@@ -1,7 +1,7 @@
 """What the loop is given: a training set as a loader, and the penalty on its scaled columns."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Objective:
     def dtype(self) -> torch.dtype:
         return torch.float64 if self.recipe.full_batch else torch.float32
 
-    @property
+    @cached_property
     def mean_row(self) -> np.ndarray:
         """[used hashed columns], as the optimiser sees them."""
         assert self.data.mean is not None and self.data.scale is not None
