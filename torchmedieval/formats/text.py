@@ -4,7 +4,7 @@ import codecs
 import io
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, filterfalse, islice, repeat
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -30,7 +30,8 @@ def encoding_of(data: bytes, name: str) -> str:
     if data.isascii():
         return "ascii"
     # chardet scores only the first 16 kB that it is given, and the first accent may come later.
-    sample = b"".join(islice(filterfalse(bytes.isascii, io.BytesIO(data)), SAMPLE_LINES))
+    lines = (line for line in io.BytesIO(data) if not line.isascii())
+    sample = b"".join(islice(lines, SAMPLE_LINES))
     if is_utf8(sample):
         return "utf-8"
     return code_page(data if DECLARATION.match(data) else sample, name)
