@@ -77,6 +77,8 @@ def main(arguments: Sequence[str] | None = None, command: str | None = None) -> 
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     # Full collections would walk all that torch has imported again and again, to free nothing.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    # Or NumPy's idle threads would spin for a tenth of a second after each matrix product.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     for stop in STOP_SIGNALS:
         if signal.getsignal(stop) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(stop, terminate)
