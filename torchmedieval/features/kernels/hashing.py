@@ -118,7 +118,7 @@ def drop_repeats(columns: U32, windows: I64) -> None:
         tag = u64(window + 1) << u64(32)  # so earlier windows' entries count as empty
         for token in range(u64(windows[window]), u64(windows[window + 1])):
             key, slot = tag | u64(columns[token]), u64(columns[token]) & mask
-            while seen[slot] >= tag and seen[slot] != key:
+            while (seen[slot] ^ key) - u64(1) < u64(0xFFFFFFFF):  # this window's, another column
                 slot = (slot + u64(1)) & mask
             columns[token] *= seen[slot] != key
             seen[slot] = key
