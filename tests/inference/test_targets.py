@@ -44,7 +44,7 @@ def test_intervals_hold_their_level_however_sure_the_model_is(sureness, level):
 
 def test_a_long_tail_moves_the_value_less_after_training_on_ranges():
     exact = np.arange(1200.0, 2000)[:, None].repeat(2, axis=1)
-    for y, pull in (exact, 0.2), (exact + np.array([0, 10]), 1 / 65):
+    for y, pull in (exact, 0.2), (exact + np.array([0, 10]), 1 / 1025):
         target = make_target("number", np.zeros(0), y)
         logits = np.full((1, target.n_logits), -100.0)
         logits[0, [0, -1]] = np.log([0.8, 0.2])

@@ -1,3 +1,4 @@
+import json
 from copy import copy
 from dataclasses import replace
 
@@ -7,14 +8,17 @@ from scipy.special import expit, softmax
 
 from tests.made_up import columns, rows, train
 from torchmedieval import load
-from torchmedieval.inference.targets import make_target
+from torchmedieval.inference.targets import Number, make_target
 from torchmedieval.inference.trained import Scores
-from torchmedieval.training.calibration import fit_temperature
+from torchmedieval.training.calibration import fit_calibration, shift_shapes
 
 
 def temperature(logits, n_words, y):
     target = make_target("class", np.arange(max(logits.shape[1], 2)))
-    return fit_temperature(Scores(target, logits, n_words, n_words == 0), y, np.ones(len(y)))
+    scores = Scores(target, logits, n_words, n_words == 0)
+    found, shift = fit_calibration(scores, y, np.ones(len(y)), shift_shapes(target))
+    assert not shift.any()
+    return found
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
@@ -38,6 +42,31 @@ def test_rows_that_are_all_right_justify_only_so_much_certainty(size, logit):
     found = temperature(logit * (2.0 * y[:, None] - 1), n_words, y)
     sureness = expit(logit * found(np.array([1, 20, 10**6])))
     assert np.all((sureness > 0.5) & (sureness < 0.98))
+
+
+def test_it_finds_the_shift_that_made_a_numbers_labels():
+    random, target = np.random.default_rng(0), Number(np.arange(9.0), smoothing=0.01)
+    logits, n_words = random.normal(size=(20_000, 9)), np.full(20_000, 40)
+    true = 0.05 * (target.classes - 4) ** 2 - 0.1 * (target.classes - 4)
+    y = random.multinomial(1, softmax(2 * (logits + true), axis=1)).argmax(1).repeat(2)
+    scores, weights = Scores(target, logits, n_words, n_words == 0), np.ones(20_000)
+    found, shift = fit_calibration(scores, y.reshape(-1, 2), weights, shift_shapes(target))
+    assert found.scale == pytest.approx(2, rel=0.05)
+    np.testing.assert_allclose(shift, true, atol=0.03)
+
+
+def test_a_saved_model_gives_the_numbers_that_calibration_measured(tmp_path):
+    def dated(records):
+        return [row | {"label": {"old": 1300, "new": 1900}[row["label"]]} for row in records]
+
+    held_out = dated(rows(400, ("old", "old", "old", "new"), noise=0.8, seed=1))
+    (tmp_path / "held.jsonl").write_text("\n".join(map(json.dumps, held_out)))
+    settings = {"data.target": "number", "data.validation": str(tmp_path / "held.jsonl")}
+    run = train(tmp_path, dated(rows(400, noise=0.8)), settings | {"calibrate": True})
+    values, wanted = load(run.folder).predict(columns(held_out)[0]), columns(held_out)[1]
+    assert values.mean() == pytest.approx(np.mean(wanted), abs=10)
+    measured = run.splits["validation"].scores
+    np.testing.assert_allclose(values, run.trained.decide(measured), rtol=1e-5)
 
 
 def test_a_model_that_is_always_wrong_is_not_turned_around():

@@ -11,7 +11,7 @@ import numpy as np
 
 SMOOTHING = 0.2  # a number's label is spread over the bins within about this many deviations
 MOST_BINS = 32
-RANGE_SHARPNESS = 3.0
+RANGE_SHARPNESS = 5.0
 
 
 def log_sigmoid(z: np.ndarray) -> np.ndarray:

@@ -1,5 +1,5 @@
 """Fitting the temperature, so that of the texts given a probability of 0.9, nine in ten are so;
-and a number's intervals, so that those of 90% hold nine values in ten."""
+and a number's biases and intervals, so that those of 90% hold nine values in ten."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,17 +9,30 @@ import pyarrow as pa
 
 from torchmedieval.datasets.rows import LabelledRows, collect
 from torchmedieval.formats.arrays import from_strings
-from torchmedieval.inference.targets import Number
+from torchmedieval.inference.targets import Number, Target
 from torchmedieval.inference.trained import Scores, Temperature
 
 MOST_LOGITS = 700_000  # plenty for two numbers
 LINE_WORDS = (2, 3, 4, 6, 8, 11, 16, 23, 32)
-PRIOR_SPREAD = np.array([1.5, 0.5])  # of log(scale) and of the power, about 0: no change at all
+SCALE_SPREAD, POWER_SPREAD, SHIFT_SPREAD = 1.5, 0.5, 0.5  # of priors about 0: no change at all
 LEVELS = 201
 
 
-def fit_temperature(scores: Scores, y: np.ndarray, weights: np.ndarray) -> Temperature:
-    """The t that minimises the cross-entropy of t·logit. `weights` are the rows'.
+def shift_shapes(target: Target) -> np.ndarray:
+    """The ways in which calibration may shift the biases: [shapes, logits].
+
+    An unseen text lacks the rare words that the model leant on, so its number drifts to where the
+    training values are many. A slope and a parabola over the bins undo that.
+    """
+    if target.kind != "number":
+        return np.zeros((0, target.n_logits))
+    return np.linspace(-1, 1, target.n_logits) ** np.array([[1], [2]])
+
+
+def fit_calibration(
+    scores: Scores, y: np.ndarray, weights: np.ndarray, shapes: np.ndarray
+) -> tuple[Temperature, np.ndarray]:
+    """The t and the shift, a sum of `shapes`, with which t·(logit + shift) has the least loss.
 
     On rows that are all right that t is infinite. So, as in Platt's scaling, each label is doubted
     a little, and the more the fewer rows its class has.
@@ -39,21 +52,25 @@ def fit_temperature(scores: Scores, y: np.ndarray, weights: np.ndarray) -> Tempe
     shortest, longest = np.quantile(n_words, [0.01, 0.99])  # one book must not set the limit
     lengths = np.log(np.minimum(n_words, longest) / 40)
     design = np.column_stack([np.ones(len(z)), lengths - lengths.mean()])
+    spread = np.array([SCALE_SPREAD, POWER_SPREAD] + [SHIFT_SPREAD] * len(shapes))
 
     def objective(values: np.ndarray) -> tuple[float, np.ndarray]:
-        scaled = z * np.exp(design @ values)[:, None]
+        t = np.exp(design @ values[:2])[:, None]
+        scaled = t * (z + values[2:] @ shapes)
         log_p = target.log_probabilities(scaled)[:, -z.shape[1] :]
         # For a sigmoid, log(1 − p) is log(p) − z.
         losses = -wanted * log_p if target.softmax else (1 - wanted) * scaled - log_p
-        slopes = (weights * (np.exp(log_p) - wanted) * scaled).sum(1)
-        prior = values / PRIOR_SPREAD
-        return (weights * losses).sum() + prior @ prior / 2, slopes @ design + prior / PRIOR_SPREAD
+        slopes, prior = weights * (np.exp(log_p) - wanted), values / spread
+        gradient = np.append((slopes * scaled).sum(1) @ design, shapes @ (slopes * t).sum(0))
+        return (weights * losses).sum() + prior @ prior / 2, gradient + prior / spread
 
     # A text shorter than any seen here must not be made more than twice as sure.
     lowest_power = -1 / max(np.log2(shortest), 1)
-    found = minimize(objective, [0.0, 0.0], jac=True, bounds=[(-5, 5), (lowest_power, 1)])
-    log_scale, power = found.x[0], round(float(found.x[1]), 6)
-    return Temperature(float(np.exp(log_scale - power * lengths.mean())), power, float(longest))
+    bounds = [(-5, 5), (lowest_power, 1)] + [(-5, 5)] * len(shapes)
+    found = minimize(objective, np.zeros(len(spread)), jac=True, bounds=bounds).x
+    power = round(float(found[1]), 6)
+    scale = float(np.exp(found[0] - power * lengths.mean()))
+    return Temperature(scale, power, float(longest)), found[2:] @ shapes
 
 
 def with_coverage(target: Number, scores: Scores, y: np.ndarray) -> Number:

@@ -16,6 +16,7 @@ from torchmedieval.inference.featurised import FeaturisedRows
 from torchmedieval.inference.network import ModuleFactory
 from torchmedieval.inference.targets import Number, Target, make_target
 from torchmedieval.inference.trained import Scores, TrainedModel
+from torchmedieval.inference.weights import LinearWeights
 from torchmedieval.training.calibration import lines_from, with_coverage
 from torchmedieval.training.candidates import Candidate, candidates, with_enough_held_out
 from torchmedieval.training.fitting import Fit, Watcher, fit
@@ -195,6 +196,8 @@ def with_choices(
     """Add what is fitted on held-out rows: a temperature, thresholds, a number's intervals."""
     if config.calibrate:
         trained = replace(trained, temperature=best.temperature)
+    if isinstance(weights := trained.weights, LinearWeights):
+        trained = replace(trained, weights=replace(weights, bias=weights.bias + best.shift))
     if "threshold" in choices(config):
         trained = replace(trained, threshold=choose_thresholds(best.scores, rows, config.threshold))
     if isinstance(trained.target, Number):

@@ -7,8 +7,9 @@ import numpy as np
 
 from torchmedieval.datasets.rows import LabelledRows
 from torchmedieval.inference.featurised import FeaturisedRows
+from torchmedieval.inference.targets import Number
 from torchmedieval.inference.trained import Scores, Temperature
-from torchmedieval.training.calibration import fit_temperature
+from torchmedieval.training.calibration import fit_calibration, shift_shapes
 from torchmedieval.training.candidates import Candidate
 from torchmedieval.training.fitting import Fit
 from torchmedieval.training.stopping import Progress
@@ -55,6 +56,7 @@ class Outcome:
     trial: Trial
     scores: Scores  # calibrated, if the model is going to be
     temperature: Temperature | None
+    shift: np.ndarray  # [logits] what calibration adds to the biases
     loss: float
     error: float  # the share of rows that are wrong; of a number, the mean distance
     criterion: float  # what it is chosen by
@@ -75,19 +77,24 @@ class Outcome:
 
 def judge(trial: Trial, rows: LabelledRows) -> Outcome:
     config, target = trial.candidate.config, trial.scores[0].target
-    scores, temperature = Scores.join(trial.scores, target), None
+    scores, temperature, shift = Scores.join(trial.scores, target), None, np.zeros(target.n_logits)
     if config.calibrate:
         all_scores, parts = zip((scores, rows), *trial.lines, strict=True)
         y = np.concatenate([part.y for part in parts])
         weights = np.concatenate([text_weights(part, config) for part in parts])
-        temperature = fit_temperature(Scores.join(all_scores, target), y, weights)
+        shapes = shift_shapes(target)[: None if trial.candidate.recipe.is_linear else 0]
+        temperature, shift = fit_calibration(Scores.join(all_scores, target), y, weights, shapes)
+        scores = replace(scores, logits=scores.logits + shift)
     scores, weights = scores.calibrated(temperature), text_weights(rows, config)
     loss = np.average(target.losses(scores.logits, rows.y), weights=weights)
     errors = target.errors(target.decide(scores.logits, scores.blank, 0.5), rows.y)
     error = np.average(errors, weights=rows.weights)
-    # A number's loss depends on how far its labels were spread, so its squared error decides.
-    criterion = np.average(errors**2, weights=weights) if target.kind == "number" else loss
-    return Outcome(trial, scores, temperature, float(loss), float(error), float(criterion))
+    criterion = loss
+    if isinstance(target, Number):
+        # Its loss depends on how far its labels were spread, so its error decides: squared if
+        # it predicts the expected value, since that is what minimises it.
+        criterion = np.average(errors ** (2 if target.sharpness == 1 else 1), weights=weights)
+    return Outcome(trial, scores, temperature, shift, float(loss), float(error), float(criterion))
 
 
 def best_outcome(outcomes: list[Outcome]) -> Outcome:
