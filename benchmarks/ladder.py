@@ -61,7 +61,7 @@ def main() -> None:
     step("The post's model (`post`)", "post", table, marks)
     step("Hand-made features (`l2`)", "l2", train)
     step("N-grams (`ngrams`)", "ngrams", train)
-    step("N-grams on passages (`medieval`)", "medieval", train, calibrate=False)
+    step("N-grams blind to the editor (`medieval`)", "medieval", train, calibrate=False)
     step("Embeddings (`embeddings`)", "embeddings", train)
     step("The same, with 32 hidden units", "embeddings", train, **{"network.hidden": 32})
     step("N-grams, on the sample", "ngrams", train[:SAMPLE])

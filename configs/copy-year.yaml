@@ -6,5 +6,5 @@ data:
   test: corpus/dated-test.jsonl.gz
   label: copied
 features:
-  ngrams: {bits: 17}
-optimizer: {epochs: 4}
+  ngrams: {bits: 17, passage_words: 400, train_on_passages: false}
+optimizer: {epochs: 6}

@@ -1,7 +1,9 @@
 # The bundled `medieval` model: Spanish composed up to 1500, against everything else.
 data:
   # Made by `torchmedieval corpus`.
-  train: [corpus/train.jsonl.gz, corpus/abbreviated-train.jsonl.gz, corpus/respelt.jsonl.gz]
+  train: [corpus/train.jsonl.gz, corpus/abbreviated-train.jsonl.gz, corpus/respelt.jsonl.gz,
+          corpus/lines.jsonl.gz, corpus/chapters.jsonl.gz]
+  validation: corpus/validation.jsonl.gz
   test: corpus/test.jsonl.gz
   weight: weight
   positive: medieval
@@ -20,9 +22,7 @@ features:
     accented: ñç
     case: false
     split_scripts: false
-    skipgrams: false
-    # The label holds all through a text, so every few words of it are an example.
-    passage_words: 12
-    train_on_passages: true
+    # Within a window evidence adds up, so a book can outweigh the bias where a line cannot.
+    passage_words: 6000
+    train_on_passages: true  # the label holds all through a text
 calibrate: true
-seed: 2  # it picks the held-out works, and so the temperature; this one validated best

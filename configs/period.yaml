@@ -9,5 +9,4 @@ data:
   positive: null
   class_weights: balanced
 features:
-  ngrams: {characters: [2, 5], bits: 18, passage_words: 24}
-seed: 0
+  ngrams: {characters: [2, 5], skipgrams: false, bits: 18, passage_words: 24}

@@ -8,4 +8,4 @@ data:
   target: number
   class_weights: null
 features:
-  ngrams: {passage_words: 50}
+  ngrams: {passage_words: 30}

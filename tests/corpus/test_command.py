@@ -107,6 +107,8 @@ def test_each_file_has_the_works_of_its_split_that_have_its_label(mirror, tmp_pa
     }
     assert found == {
         "train": {"old #1", "new", "foreign"},
+        "lines": {"old #1", "new", "foreign"},
+        "chapters": {"old #1", "new", "foreign"},
         "dated-train": {"old #1", "late", "across"},
         "edited-train": {"new"},
         "validation": {"validation"},

@@ -9,6 +9,7 @@ import pytest
 import torchmedieval
 from torchmedieval.config.loading import data_path, load_config
 from torchmedieval.formats import read_records
+from torchmedieval.inference.mixtures import mixtures
 from torchmedieval.inference.storage import BUNDLED
 
 OLD = "E el rey, desque ovo oydo aquesto, mandó que le troxiessen el cavallero, ca mucho lo amava."
@@ -106,8 +107,9 @@ def test_real_files(medieval, real_data):
     with (real_data / "files/labels.tsv").open(encoding="utf-8") as file:
         labels = {row["file"]: row["label"] for row in csv.DictReader(file, delimiter="\t")}
     for name, label in labels.items():
-        if label != "mixed" and not name.endswith(".xlsx"):
+        if not name.endswith(".xlsx"):
             (table,) = read_records([str(real_data / "files" / name)])
-            assert medieval.predict(table["text"]).tolist() == [label], name
+            (shares,) = mixtures(medieval.trained_, table, medieval.trained_.score(table))
+            assert ("mixed" if shares else medieval.predict(table["text"])[0]) == label, name
     (table,) = read_records([str(real_data / "faults/text/expansions.txt")])
     assert medieval.predict(table["text"]).tolist() == ["medieval"]

@@ -7,7 +7,12 @@ way. The signs are those of diplomatic transcriptions made for handwriting recog
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from random import Random
+
+from torchmedieval.corpus.habits import Habits
+from torchmedieval.corpus.manifest import Part, Passage, middle
 
 OPEN, CLOSE, RAISED = "\ufde0", "\ufde1", "\ufde2"
 # No mark goes after a hyphen or before an accent: the HSMS reader joins those to their letters.
@@ -34,6 +39,10 @@ COMBINING = dict(
 )
 TILDE, MACRON = "\u0303", "\u0304"
 BARE_SHARE = 0.2  # of transcriptions that leave the marks out
+MARKED_SHARE, UNMARKED_SHARE = 0.2, 0.35  # of the passages that get a copy
+LAST_ABBREVIATED_YEAR = 1700
+SCRIBAL_NEIGHBOURS = ("galician-portuguese", "catalan", "latin")
+JOINED_SHARE, SPLIT_SHARE = 0.3, 0.08  # of short words and of long ones, on average
 
 
 def mark_expansions(markup: str) -> str:
@@ -57,3 +66,49 @@ def abbreviated(marked: str, random: Random) -> str:
     text = re.sub(f"{OPEN}u?est{CLOSE}r", f"r{stroke}", text)  # nuestro is marked on its r
     text = re.sub(f"(?<=\\w){SUPPLIED}", stroke, text)
     return unicodedata.normalize("NFC", expanded(text))
+
+
+def unexpanded_copies(marked: Iterable[Passage]) -> Iterator[Passage]:
+    for part, text in marked:
+        if text != expanded(text) and (random := Random(text)).random() < MARKED_SHARE:
+            yield replace(part, style="unexpanded"), abbreviated(text, random)
+
+
+def training_copies(marked: Sequence[Passage]) -> Iterator[Passage]:
+    """Those copies and more, with the loose spacing of a manuscript.
+
+    Marked passages are nearly all medieval, and an abbreviation must not be a sign of that. So
+    later and foreign ones are abbreviated too, each word as the marked passages have it.
+    """
+    with_marks = (text for _, text in marked if text != expanded(text))
+    habits = Habits(with_marks, f"[\\w{OPEN}{CLOSE}{RAISED}]+", expanded)
+    copies = list(unexpanded_copies(marked))
+    for part, text in marked:
+        is_wanted = text == expanded(text) and could_be_abbreviated(part)
+        if is_wanted and (random := Random(text)).random() < UNMARKED_SHARE:
+            copy = abbreviated(habits.rewrite(text, random), random)
+            copies.append((replace(part, style="unexpanded"), copy))
+    return ((part, respaced(text, Random(text))) for part, text in copies)
+
+
+def could_be_abbreviated(part: Part) -> bool:
+    if part.label == "medieval" or part.style == "abbreviated":
+        return False
+    if part.composed:
+        return middle(part.composed) < LAST_ABBREVIATED_YEAR
+    return part.variety in SCRIBAL_NEIGHBOURS
+
+
+def respaced(text: str, random: Random) -> str:
+    """Scribes join a short word to the next, and break a long one where the line ends."""
+    joined, split = (2 * random.random() * share for share in (JOINED_SHARE, SPLIT_SHARE))
+
+    def respace(word: str) -> str:
+        if len(word) <= 3:
+            return word if random.random() < joined else f"{word} "
+        if random.random() < split:
+            at = 2 + int(random.random() * (len(word) - 3))
+            return f"{word[:at]} {word[at:]} "
+        return f"{word} "
+
+    return "".join(map(respace, text.split())).strip()

@@ -2,17 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from random import Random
 from zlib import crc32
 
 import numpy as np
 
-from torchmedieval.corpus.abbreviation import abbreviated, expanded
-from torchmedieval.corpus.manifest import Part, middle
-from torchmedieval.corpus.output import Count, Passage, has_clear_label, write_split
+from torchmedieval.corpus.abbreviation import expanded, training_copies, unexpanded_copies
+from torchmedieval.corpus.manifest import Part, Passage, middle
+from torchmedieval.corpus.output import Count, has_clear_label, write_split
 from torchmedieval.corpus.overlap import shares_wording, wording
 from torchmedieval.corpus.passages import cut, without_dates
 from torchmedieval.corpus.respelling import respelt_copies
@@ -36,7 +34,6 @@ CAPS = {
 SCARCE_YEARS = (range(1100, 1375), range(1650, 1830))
 SCARCE_FACTOR = 2.5
 HELD_OUT_SHARE = 0.25  # of those caps, for a work of validation or test
-ABBREVIATED_SHARE = 0.2  # of the passages whose expansions are marked
 
 # Whose wording each split must not share. Anthologies and quotations cross the lines between works.
 KEPT_FROM = {
@@ -54,7 +51,8 @@ def write_corpus(texts: Mapping[Part, str], out: Path) -> dict[str, Count]:
         for split in KEPT_FROM:
             marked = list(split_passages(texts, split))
             passages = [(part, expanded(text)) for part, text in marked]
-            copies = {f"abbreviated-{split}": list(abbreviated_copies(marked))}
+            abbreviate = training_copies if split == "train" else unexpanded_copies
+            copies = {f"abbreviated-{split}": list(abbreviate(marked))}
             if split == "train":
                 copies["respelt"] = list(respelt_copies(passages))
             counts |= write_split(split, passages, copies, drafts)
@@ -123,9 +121,3 @@ def choose(
 def is_mostly_numbers(text: str) -> bool:
     """Astronomical tables and accounts are no evidence of a language."""
     return len(NUMERAL.findall(text)) > 0.25 * (text.count(" ") + 1)
-
-
-def abbreviated_copies(marked: Iterable[Passage]) -> Iterator[Passage]:
-    for part, text in marked:
-        if text != expanded(text) and (random := Random(text)).random() < ABBREVIATED_SHARE:
-            yield replace(part, style="unexpanded"), abbreviated(text, random)

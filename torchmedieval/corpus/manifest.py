@@ -58,6 +58,9 @@ class Part:
         return "medieval" if is_medieval else "other"
 
 
+Passage = tuple[Part, str]
+
+
 def years(span: str) -> tuple[int, int]:
     """The first and last year of a range such as "1250-1275" or "1300"."""
     first, _, last = span.partition("-")

@@ -5,13 +5,13 @@ date a text by its editor. Each word of a copy is spelt as some text of the othe
 """
 
 import re
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache
 from random import Random
 
-from torchmedieval.corpus.manifest import Part
+from torchmedieval.corpus.habits import Habits
+from torchmedieval.corpus.manifest import Part, Passage, middle
 
 OLD: tuple[str, ...] = ("golden-age-old-spelling",)
 MODERN: tuple[str, ...] = ("normalised", "golden-age")
@@ -23,6 +23,8 @@ COPIES = {
     "palaeographic": (MODERN, 0.15),
     "normalised": (MODERN, 1.0),
 }
+# Near 1500 one printer's spelling must not decide either, so these years get old spellings too.
+BORDER_YEARS, BORDER_SHARE = range(1440, 1651), 0.5
 # What editors change without changing the word. Two spellings of a word end up alike.
 LEVELLING = [
     ("[áà]", "a"),
@@ -40,42 +42,39 @@ LEVELLING = [
     ("nn", "ñ"),
     (r"([sfmtpc])\1|^(r)r", r"\1\2"),
 ]
-WORD = re.compile(r"[^\W\d_]{3,}")
+WORD = r"[^\W\d_]{3,}"
 APART = re.compile(r"\b(de|a|en|con) (l[ao]s?|(?<=n )el)\b")
 JOINED = re.compile(r"\b(de|en|con)(l[ao]s?|el)\b")
 
 
-def respelt_copies(passages: Sequence[tuple[Part, str]]) -> Iterator[tuple[Part, str]]:
+def respelt_copies(passages: Sequence[Passage]) -> Iterator[Passage]:
     habits = {
         styles: spellings(text for part, text in passages if part.style in styles)
         for styles in (OLD, MODERN)
     }
-    for part, text in passages:
-        styles, share = COPIES.get(part.style, (OLD, 0))
-        if share and part.variety == "castilian" and (random := Random(text)).random() < share:
-            copy = respell(text, habits[styles], random)
-            if styles == MODERN:
-                copy = JOINED.sub(r"\1 \2", copy)
-            elif random.random() < 0.5:
-                copy = APART.sub(r"\1\2", copy)
-            yield replace(part, style="respelt", copied=""), copy
+    for seed, rule in enumerate((by_style, by_date)):
+        for part, text in passages:
+            styles, share = rule(part) if part.variety == "castilian" else (OLD, 0)
+            if share and (random := Random(f"{seed} {text}")).random() < share:
+                copy = habits[styles].rewrite(text, random)
+                if styles == MODERN:
+                    copy = JOINED.sub(r"\1 \2", copy)
+                elif random.random() < 0.5:
+                    copy = APART.sub(r"\1\2", copy)
+                yield replace(part, style="respelt", copied=""), copy
 
 
-def spellings(texts: Iterable[str]) -> dict[str, dict[str, int]]:
-    """How often each levelled word is spelt each way."""
-    counts = Counter(word for text in texts for word in WORD.findall(text.lower()))
-    found: dict[str, dict[str, int]] = defaultdict(dict)
-    for word, count in counts.items():
-        found[levelled(word)][word] = count
-    return found
+def by_style(part: Part) -> tuple[tuple[str, ...], float]:
+    return COPIES.get(part.style, (OLD, 0))
 
 
-def respell(text: str, habits: dict[str, dict[str, int]], random: Random) -> str:
-    def choose(match: re.Match[str]) -> str:
-        options = habits.get(levelled(match[0]))
-        return random.choices(list(options), list(options.values()))[0] if options else match[0]
+def by_date(part: Part) -> tuple[tuple[str, ...], float]:
+    is_near = part.composed and int(middle(part.composed)) in BORDER_YEARS
+    return OLD, BORDER_SHARE if is_near and part.style != "abbreviated" else 0
 
-    return WORD.sub(choose, text.lower())
+
+def spellings(texts: Iterable[str]) -> Habits:
+    return Habits(texts, WORD, levelled)
 
 
 @cache

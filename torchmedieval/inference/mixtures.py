@@ -10,7 +10,7 @@ from torchmedieval.inference.trained import Scores, TrainedModel
 
 LONG_TEXT = 2 * MOST_WORDS  # words; shorter texts are not cut, and so cost nothing
 # A text is mixed if this share of its words is in passages that are this surely of another class.
-LEAST_SHARE, SURE = 0.1, 0.9
+LEAST_SHARE, SURE = 0.1, 0.85
 LEAST_LISTED = 0.005
 SIDES = np.array(["lower", "alike", "higher"])  # a passage's value, against its text's
 
