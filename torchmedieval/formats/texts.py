@@ -13,6 +13,7 @@ from torchmedieval.formats.arrays import from_strings
 from torchmedieval.system.parallel import thread_count
 
 BATCH_BYTES, SMALLEST_BATCH_BYTES = 4 << 20, 256 << 10
+THREAD_BATCH_BYTES = 2 << 20  # larger ones are no quicker, and a first call pays for their memory
 ROW_BYTES = 16  # even an empty text takes some room
 FEW_TEXTS, SAMPLE_STEP = 5000, 17  # a prime step, in case lengths repeat with a period
 
@@ -94,7 +95,7 @@ def _not_a_string(values: Sequence[Any]) -> InputError:
 def _for_threads(sizes: np.ndarray) -> list[slice]:
     """As many batches for each thread, so that none idles at the end."""
     total, threads = int((sizes + ROW_BYTES).sum()), thread_count()
-    rounds = -(-total // (threads * BATCH_BYTES)) or 1
+    rounds = -(-total // (threads * THREAD_BATCH_BYTES)) or 1
     return batch_slices(sizes, max(total // (threads * rounds) + 1, SMALLEST_BATCH_BYTES))
 
 
