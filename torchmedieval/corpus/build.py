@@ -51,10 +51,13 @@ def write_corpus(texts: Mapping[Part, str], out: Path) -> dict[str, Count]:
         for split in KEPT_FROM:
             marked = list(split_passages(texts, split))
             passages = [(part, expanded(text)) for part, text in marked]
-            abbreviate = training_copies if split == "train" else unexpanded_copies
-            copies = {f"abbreviated-{split}": list(abbreviate(marked))}
             if split == "train":
-                copies["respelt"] = list(respelt_copies(passages))
+                copies = {
+                    "abbreviated-train": list(training_copies(marked)),
+                    "respelt": list(respelt_copies(passages)),
+                }
+            else:
+                copies = {f"abbreviated-{split}": list(unexpanded_copies(marked))}
             counts |= write_split(split, passages, copies, drafts)
     return counts
 

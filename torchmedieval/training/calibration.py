@@ -1,5 +1,5 @@
 """Fitting the temperature, so that of the texts given a probability of 0.9, nine in ten are so;
-and a number's biases and intervals, so that those of 90% hold nine values in ten."""
+a number's biases; and its intervals, so that those of 90% hold nine values in ten."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,13 +18,13 @@ SCALE_SPREAD, POWER_SPREAD, SHIFT_SPREAD = 1.5, 0.5, 0.5  # of priors about 0: n
 LEVELS = 201
 
 
-def shift_shapes(target: Target) -> np.ndarray:
+def shift_shapes(target: Target, is_linear: bool = True) -> np.ndarray:
     """The ways in which calibration may shift the biases: [shapes, logits].
 
     An unseen text lacks the rare words that the model leant on, so its number drifts to where the
     training values are many. A slope and a parabola over the bins undo that.
     """
-    if target.kind != "number":
+    if target.kind != "number" or not is_linear:  # a network has no known bias to add it to
         return np.zeros((0, target.n_logits))
     return np.linspace(-1, 1, target.n_logits) ** np.array([[1], [2]])
 

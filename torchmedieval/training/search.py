@@ -193,11 +193,11 @@ def final_fit(
 def with_choices(
     trained: TrainedModel, best: Outcome, rows: LabelledRows, config: Config
 ) -> TrainedModel:
-    """Add what is fitted on held-out rows: a temperature, thresholds, a number's intervals."""
+    """Add what is fitted on held-out rows: a temperature, biases, thresholds, intervals."""
     if config.calibrate:
         trained = replace(trained, temperature=best.temperature)
-    if isinstance(weights := trained.weights, LinearWeights):
-        trained = replace(trained, weights=replace(weights, bias=weights.bias + best.shift))
+        if isinstance(weights := trained.weights, LinearWeights):
+            trained = replace(trained, weights=replace(weights, bias=weights.bias + best.shift))
     if "threshold" in choices(config):
         trained = replace(trained, threshold=choose_thresholds(best.scores, rows, config.threshold))
     if isinstance(trained.target, Number):

@@ -82,7 +82,7 @@ def judge(trial: Trial, rows: LabelledRows) -> Outcome:
         all_scores, parts = zip((scores, rows), *trial.lines, strict=True)
         y = np.concatenate([part.y for part in parts])
         weights = np.concatenate([text_weights(part, config) for part in parts])
-        shapes = shift_shapes(target)[: None if trial.candidate.recipe.is_linear else 0]
+        shapes = shift_shapes(target, trial.candidate.recipe.is_linear)
         temperature, shift = fit_calibration(Scores.join(all_scores, target), y, weights, shapes)
         scores = replace(scores, logits=scores.logits + shift)
     scores, weights = scores.calibrated(temperature), text_weights(rows, config)
