@@ -78,6 +78,7 @@ def medieval(rows: pd.DataFrame, unexpanded: pd.DataFrame) -> None:
     rows, composed = classified("medieval", rows, "label"), ranges(rows.composed).mean(axis=1)
     works = joined(rows[(composed >= 1510) & (composed < 1550)], "work")
     is_border = (composed > 1500) & (composed < 1550)
+    is_abbreviated = rows["style"] == "abbreviated"
     slices = by_length(rows) | {
         "medieval": rows[rows.label == "medieval"],
         "composed in 1501-1549": rows[is_border],
@@ -86,6 +87,8 @@ def medieval(rows: pd.DataFrame, unexpanded: pd.DataFrame) -> None:
         "whole medieval works": classified(
             "medieval", joined(rows[rows.label == "medieval"], "work"), "label"
         ),
+        "abbreviated, medieval": rows[is_abbreviated & (rows.label == "medieval")],
+        "abbreviated, other": rows[is_abbreviated & (rows.label == "other")],
         "unexpanded": classified("medieval", unexpanded, "label"),
     }
     show("medieval", accuracies(slices | dict(list(rows.groupby("style")))))
